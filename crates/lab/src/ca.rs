@@ -1,0 +1,78 @@
+//! A certificate authority that exists for one lab.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::ServerConfig;
+
+use crate::Step;
+
+/// The lab's certificate authority.
+pub struct Ca(CertifiedIssuer<'static, KeyPair>);
+
+/// A server's certificate and key.
+pub struct Identity {
+    certificate: rcgen::Certificate,
+    key: KeyPair,
+}
+
+impl Ca {
+    pub(crate) fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "outgate lab CA");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        Self(
+            KeyPair::generate()
+                .and_then(|key| CertifiedIssuer::self_signed(params, key))
+                .or_panic("make a CA"),
+        )
+    }
+
+    /// The CA's own certificate.
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// Issues a server certificate for a name or an IP address.
+    #[track_caller]
+    pub fn issue(&self, name: &str) -> Identity {
+        let issued = CertificateParams::new([name.into()]).and_then(|mut params| {
+            params.distinguished_name.push(DnType::CommonName, name);
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+            params.use_authority_key_identifier_extension = true;
+            let key = KeyPair::generate()?;
+            Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key })
+        });
+        issued.or_panic(format_args!("issue a certificate for {name}"))
+    }
+}
+
+impl Identity {
+    /// The certificate, in PEM.
+    pub fn certificate_pem(&self) -> String {
+        self.certificate.pem()
+    }
+
+    /// The private key, in PEM.
+    pub fn key_pem(&self) -> String {
+        self.key.serialize_pem()
+    }
+
+    pub(crate) fn server_config(&self) -> Result<Arc<ServerConfig>, rustls::Error> {
+        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(self.key.serialize_der());
+        #[expect(
+            deprecated,
+            reason = "test servers need no post-quantum key exchange, and ring builds quickly"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![self.certificate.der().clone()], key.into())
+            .map(Arc::new)
+    }
+}
