@@ -1,1 +1,37 @@
+//! Reads OpenShell policy files and decides which program may reach which address.
+//!
+//! A [`Loader`] turns files and `--allow` flags into a [`Policy`]. A connection then passes two steps:
+//! [`Policy::decide`] judges program, host and port before any name is looked up, and [`Permit::vet`]
+//! judges each address that the name resolves to. Only a [`Vetted`] holds addresses to dial.
+//!
+//! The crate does no I/O. What it needs to know about files, it asks of a [`Machine`].
 
+#![forbid(unsafe_code)]
+
+mod address;
+mod allowed_ips;
+mod denial;
+mod diagnostic;
+mod glob;
+mod grant;
+mod host;
+mod host_pattern;
+mod index;
+mod inspection;
+mod load;
+mod permit;
+mod policy;
+mod program;
+mod text;
+mod yaml;
+
+pub use address::{Class, classify};
+pub use denial::{Denial, DenialKind, Engine};
+pub use diagnostic::Diagnostic;
+pub use grant::{Grant, Origin};
+pub use host::{Destination, Host, HostError, Name};
+pub use inspection::Inspection;
+pub use load::{Loaded, Loader, MAX_POLICY_BYTES};
+pub use permit::{Permit, Target, Vetted};
+pub use policy::{Filesystem, Policy, Process};
+pub use program::{Executable, FileId, Integrity, Machine, ProgramFile};

@@ -1,0 +1,98 @@
+//! One endpoint of one rule, and the addresses that it admits.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use crate::address::Class;
+use crate::allowed_ips::AllowedIps;
+use crate::denial::DenialKind;
+use crate::host_pattern::HostPattern;
+use crate::inspection::Inspection;
+use crate::program::{Binary, Executable};
+
+/// An endpoint together with its rule's programs. It shares nothing with any other grant's trust.
+#[derive(Clone, Debug)]
+pub struct Grant(pub(crate) Arc<Endpoint>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// The user wrote it.
+    Declared,
+    /// The sandboxed program chose it, and the user agreed.
+    Proposed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Endpoint {
+    pub rule: Arc<Rule>,
+    pub source: String,
+    pub origin: Origin,
+    pub host: HostPattern,
+    pub ports: Vec<u16>,
+    pub allowed_ips: Option<AllowedIps>,
+    pub inspection: Option<Inspection>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub key: String,
+    /// Every entry of `binaries`, as written.
+    pub written: Vec<String>,
+    /// The entries that can match.
+    pub binaries: Vec<Binary>,
+}
+
+impl Origin {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Origin::Declared => "declared",
+            Origin::Proposed => "proposed",
+        }
+    }
+}
+
+impl Grant {
+    /// The rule's key, or `--allow`.
+    pub fn rule(&self) -> &str {
+        &self.0.rule.key
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.0.origin
+    }
+
+    /// The endpoint's `file:line`, or `--allow`.
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// The rule's `binaries`, as written.
+    pub fn binaries(&self) -> Vec<String> {
+        self.0.rule.written.clone()
+    }
+
+    pub(crate) fn has_programs(&self) -> bool {
+        !self.0.rule.binaries.is_empty()
+    }
+
+    pub(crate) fn admits_program(&self, lineage: &[Executable]) -> bool {
+        self.0.rule.binaries.iter().any(|binary| binary.admits(lineage))
+    }
+
+    pub(crate) fn names_program(&self, program: &Executable) -> bool {
+        self.0.rule.binaries.iter().any(|binary| binary.names(&program.path))
+    }
+
+    /// The trust table.
+    pub(crate) fn admit(&self, ip: IpAddr, class: Class, own: &[IpNet]) -> Result<(), DenialKind> {
+        match (class, &self.0.allowed_ips, self.0.origin, &self.0.host) {
+            (Class::Forbidden(_), ..) => Err(DenialKind::Forbidden),
+            (_, Some(allowed), ..) => allowed.admit(ip, class, own),
+            (Class::Public, ..) | (Class::Private, None, Origin::Declared, HostPattern::Exact(_)) => Ok(()),
+            (Class::Private, None, Origin::Declared, _) => Err(DenialKind::WildcardToPrivate),
+            (Class::Private, None, Origin::Proposed, _) => Err(DenialKind::ProposedToPrivate),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The hosts that an endpoint or a middleware names.
+
+use std::fmt;
+
+use crate::host::{Host, HostError, Name, normalise};
+
+#[derive(Clone, Debug)]
+pub(crate) enum HostPattern {
+    Exact(Host),
+    Wildcard(Wildcard),
+    /// Every name and address, as for an endpoint without `host`.
+    Any,
+}
+
+/// A name with `*` in it. It matches names label by label, and never an address.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Wildcard(Box<str>);
+
+impl HostPattern {
+    /// Reads the host of a grant, where a wildcard may not span a top-level domain.
+    pub fn for_grant(text: &str) -> Result<Self, HostError> {
+        match Self::parse(text)? {
+            Self::Wildcard(wildcard) if wildcard.0.split('.').count() < 3 => Err(HostError::BroadWildcard),
+            pattern => Ok(pattern),
+        }
+    }
+
+    /// Reads a host that a middleware selects. That grants nothing, so it may be as wide as it likes.
+    pub fn for_middleware(text: &str) -> Result<Self, HostError> {
+        if matches!(text, "*" | "**") { Ok(Self::Any) } else { Self::parse(text) }
+    }
+
+    fn parse(text: &str) -> Result<Self, HostError> {
+        if !text.contains('*') {
+            return text.parse().map(Self::Exact);
+        }
+        let pattern = normalise(text)?;
+        let (first, rest) = pattern.split_once('.').unwrap_or((&pattern, ""));
+        if (first != "**" && first.contains("**"))
+            || rest.split('.').any(|label| label != "*" && label.contains('*'))
+        {
+            return Err(HostError::Wildcard);
+        }
+        // Punycode moves the characters of a label around, so a star inside one has no meaning.
+        if !text.is_ascii() && first.starts_with("xn--") && first.contains('*') {
+            return Err(HostError::International);
+        }
+        Ok(Self::Wildcard(Wildcard(pattern.into())))
+    }
+
+    pub fn matches(&self, host: &Host) -> bool {
+        match (self, host) {
+            (Self::Any, _) => true,
+            (Self::Exact(exact), _) => exact == host,
+            (Self::Wildcard(wildcard), Host::Name(name)) => wildcard.matches(name),
+            (Self::Wildcard(_), Host::Ip(_)) => false,
+        }
+    }
+
+    /// One host that the pattern matches.
+    pub fn example(&self) -> Option<Host> {
+        match self {
+            Self::Exact(host) => Some(host.clone()),
+            Self::Wildcard(wildcard) => wildcard.0.replace('*', "x").parse().ok(),
+            Self::Any => "x.invalid".parse().ok(),
+        }
+    }
+}
+
+impl Wildcard {
+    /// The labels after the last star. Every matching name ends in them.
+    pub fn suffix(&self) -> &str {
+        let tail = self.0.rsplit('*').next().unwrap_or_default();
+        tail.split_once('.').map_or("", |(_, suffix)| suffix)
+    }
+
+    /// Whether it was written to match addresses, as `10.0.0.*` is.
+    pub fn is_numeric(&self) -> bool {
+        self.0.bytes().any(|b| b.is_ascii_digit())
+            && self.0.bytes().all(|b| matches!(b, b'0'..=b'9' | b'.' | b'*'))
+    }
+
+    pub fn matches(&self, name: &Name) -> bool {
+        let mut labels = name.as_str().rsplit('.');
+        for pattern in self.0.rsplit('.') {
+            match labels.next() {
+                Some(_) if pattern == "**" => return true,
+                Some(label) if label_matches(pattern, label) => {}
+                _ => return false,
+            }
+        }
+        labels.next().is_none()
+    }
+}
+
+fn label_matches(pattern: &str, label: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == label };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = label.strip_prefix(head).and_then(|label| label.strip_suffix(tail));
+    let find = |label| {
+        middle.split_terminator('*').try_fold(label, |label: &str, part| Some(label.split_once(part)?.1))
+    };
+    between.and_then(find).is_some()
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(host) => host.fmt(f),
+            Self::Wildcard(wildcard) => wildcard.0.fmt(f),
+            Self::Any => f.write_str("any host"),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads `network_middlewares`.
+
+use super::endpoint::{Written, read_pattern};
+use super::network::check_key;
+use crate::diagnostic::Report;
+use crate::host_pattern::HostPattern;
+use crate::inspection::Middleware;
+use crate::text::{list, quoted};
+use crate::yaml::{Entry, Fields, schema};
+
+const MAX_MIDDLEWARES: usize = 10;
+const MAX_PATTERNS: usize = 32;
+const BUILT_IN: &str = "openshell/regex";
+
+/// The middlewares that may not be skipped, and so close the hosts that they select.
+pub(super) fn read(entries: &[Entry], endpoints: &[Written], report: &mut Report) -> Vec<Middleware> {
+    if let Some(excess) = entries.get(MAX_MIDDLEWARES) {
+        report.error(
+            excess.key_span,
+            format!("a file may have at most {MAX_MIDDLEWARES} middlewares"),
+            "merge or remove some",
+        );
+    }
+    let mut orders = Vec::new();
+    let mut required = Vec::new();
+    for entry in entries.iter().take(MAX_MIDDLEWARES) {
+        check_key(entry, report);
+        let Some(fields) = entry.value.fields(&schema::MIDDLEWARE, report) else { continue };
+        fields.text("name", report);
+        check_order(&fields, &mut orders, report);
+        let is_built_in = read_service(&fields, report);
+        let fails_closed =
+            fields.choice("on_error", &["fail_closed", "fail_open"], report) != Some("fail_open");
+        let unread = fields.choice("on_uninspectable", &["allow", "deny"], report);
+        let Some(middleware) = read_selector(&entry.key, &fields, report) else { continue };
+
+        if fails_closed && unread != Some("allow") {
+            check_skipped_tls(&middleware, endpoints, report);
+        }
+        let key = quoted(&entry.key);
+        if is_built_in || fails_closed || unread == Some("deny") {
+            let hosts = list(&middleware.include, 8);
+            let message = format!(
+                "this version of outgate cannot run middleware {key}, so connections to the hosts that it selects are denied: {hosts}"
+            );
+            report.warn_always(
+                entry.key_span,
+                message,
+                "remove the middleware if that traffic may pass unread",
+            );
+            required.push(middleware);
+        } else {
+            let message = format!(
+                "this version of outgate cannot run middleware {key}, and skips it because it is `fail_open`"
+            );
+            report.warn_always(
+                entry.key_span,
+                message,
+                "remove it, or write `on_error: fail_closed` to deny the hosts that it selects",
+            );
+        }
+    }
+    required
+}
+
+fn check_order(fields: &Fields, taken: &mut Vec<i32>, report: &mut Report) {
+    let node = fields.get("order");
+    let Some(order) =
+        node.map_or(Some(0), |node| node.integer("an order", i32::MIN.into()..=i32::MAX.into(), report))
+    else {
+        return;
+    };
+    if taken.contains(&order) {
+        let span = node.map_or(fields.span, |node| node.span);
+        report.error(
+            span,
+            format!("another middleware also has order {order}"),
+            "give each one an `order` of its own",
+        );
+    }
+    taken.push(order);
+}
+
+/// Whether it is the built-in one.
+fn read_service(fields: &Fields, report: &mut Report) -> bool {
+    let node = fields.require("middleware", BUILT_IN, report);
+    let Some(node) = node.filter(|node| {
+        node.text(report).is_some_and(|name| name.to_ascii_lowercase().starts_with("openshell/"))
+    }) else {
+        fields.entries("config", report);
+        return false;
+    };
+    node.choice(&[BUILT_IN], report);
+    if let Some(config) = fields.fields("config", &schema::REDACTION, report) {
+        config.choice("mode", &["redact"], report);
+    }
+    true
+}
+
+fn read_selector(key: &str, fields: &Fields, report: &mut Report) -> Option<Middleware> {
+    let selector = fields
+        .require("endpoints", "{include: [api.example.com]}", report)?
+        .fields(&schema::SELECTOR, report)?;
+    let (include, exclude) = (selector.items("include", report), selector.items("exclude", report));
+    if selector.used("include").is_none() {
+        report.error(
+            selector.span,
+            "a middleware must include at least one host",
+            "list the hosts under `include`",
+        );
+    }
+    if let Some(excess) = include.iter().chain(exclude).nth(MAX_PATTERNS) {
+        report.error(
+            excess.span,
+            format!("a middleware may list at most {MAX_PATTERNS} hosts"),
+            "use wildcards",
+        );
+        return None;
+    }
+    let [include, exclude] = [include, exclude].map(|nodes| {
+        nodes.iter().filter_map(|node| read_pattern(node, HostPattern::for_middleware, report)).collect()
+    });
+    Some(Middleware { key: key.into(), include, exclude })
+}
+
+/// Looks for a host that the middleware must read and an endpoint must not. An overlap of two wildcards
+/// that these examples miss is still denied when a program connects.
+fn check_skipped_tls(middleware: &Middleware, endpoints: &[Written], report: &mut Report) {
+    let selected: Vec<_> = middleware
+        .include
+        .iter()
+        .filter_map(HostPattern::example)
+        .filter(|host| middleware.selects(host))
+        .collect();
+    for written in endpoints.iter().filter(|written| written.skips_tls) {
+        let pattern = &written.grant.0.host;
+        if selected.iter().any(|host| pattern.matches(host))
+            || pattern.example().is_some_and(|host| middleware.selects(&host))
+        {
+            let message = format!(
+                "middleware {} must read this endpoint's traffic, which `tls: skip` prevents",
+                quoted(&middleware.key)
+            );
+            report.error(
+                written.span,
+                message,
+                "remove `tls: skip`, or add the host to the middleware's `exclude`",
+            );
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! From policy files and `--allow` flags to a [`Policy`].
+
+mod binaries;
+mod endpoint;
+mod export;
+mod matcher;
+mod middleware;
+mod network;
+mod protocol;
+mod sandbox;
+
+use std::sync::Arc;
+
+use crate::diagnostic::{Diagnostic, Report, Span};
+use crate::grant::{Endpoint, Grant, Origin, Rule};
+use crate::host::split_port;
+use crate::host_pattern::HostPattern;
+use crate::index::Index;
+use crate::inspection::Middleware;
+use crate::policy::Policy;
+use crate::program::{Binary, Machine};
+use crate::text::{inert, quoted};
+use crate::yaml::{self, Fields, schema};
+use binaries::Programs;
+use sandbox::Sandbox;
+
+/// The size of the largest file that loads. Read one byte more to have a larger one refused.
+pub const MAX_POLICY_BYTES: usize = 4 << 20;
+
+const ALLOW_FLAG: &str = "--allow";
+
+/// Adds up policy files and `--allow` flags, and collects what is wrong with them.
+pub struct Loader<'m> {
+    machine: &'m dyn Machine,
+    programs: Programs<'m>,
+    sandbox: Sandbox,
+    grants: Vec<Grant>,
+    rule_count: usize,
+    middlewares: Vec<Middleware>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    /// `None` if any diagnostic is an error.
+    pub policy: Option<Policy>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl<'m> Loader<'m> {
+    pub fn new(machine: &'m dyn Machine) -> Self {
+        Self {
+            machine,
+            programs: Programs::new(machine),
+            sandbox: Sandbox::default(),
+            grants: Vec::new(),
+            rule_count: 0,
+            middlewares: Vec::new(),
+            diagnostics: Vec::new(),
+        }
+    }
+
+    /// Adds a policy or a preset. `name` is only for messages and [`Grant::source`].
+    pub fn add_file(&mut self, name: &str, bytes: &[u8]) {
+        let name = inert(name, 512);
+        if bytes.len() > MAX_POLICY_BYTES {
+            let message = format!("{name} is larger than {} MiB", MAX_POLICY_BYTES >> 20);
+            let fix = "check that it is a policy; if so, split it into several files";
+            return self.diagnostics.push(Diagnostic::new(true, &message, fix));
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let diagnostics = match str::from_utf8(bytes) {
+            Ok(source) => {
+                let mut report = Report::new(&name, source);
+                self.read(source, &mut report);
+                report.finish()
+            }
+            Err(error) => {
+                let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+                let shown = format!("{valid}{}", char::REPLACEMENT_CHARACTER);
+                let mut report = Report::new(&name, &shown);
+                report.error(Span::after(&valid), "the file is not UTF-8 text", "save it as UTF-8");
+                report.finish()
+            }
+        };
+        self.diagnostics.extend(diagnostics);
+    }
+
+    /// Declares `HOST[:PORT]` for every program. The port defaults to 443.
+    pub fn add_allow(&mut self, spec: &str) {
+        let flag = format!("{ALLOW_FLAG} {}", quoted(spec));
+        let parsed = split_port(spec)
+            .and_then(|(text, port)| Ok((text, HostPattern::for_grant(text)?, port.unwrap_or(443))));
+        let (text, host, port) = match parsed {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                let fix = "write HOST or HOST:PORT, as in `api.example.com`, `*.example.com:8443` or `[fd00::5]:22`";
+                return self.diagnostics.push(Diagnostic::new(true, &format!("{flag}: {error}"), fix));
+            }
+        };
+        if let Some((message, fix)) = endpoint::host_warning(text, &host, port) {
+            self.diagnostics.push(Diagnostic::new(false, &format!("{flag}: {message}"), &fix));
+        }
+        self.rule_count += 1;
+        self.grants.push(Grant(Arc::new(Endpoint {
+            rule: Arc::new(Rule {
+                key: ALLOW_FLAG.into(),
+                written: vec!["/**".into()],
+                binaries: vec![Binary::Every],
+            }),
+            source: ALLOW_FLAG.into(),
+            origin: Origin::Declared,
+            host,
+            ports: vec![port],
+            allowed_ips: None,
+            inspection: None,
+        })));
+    }
+
+    pub fn finish(self) -> Loaded {
+        let policy = (!self.diagnostics.iter().any(Diagnostic::is_error)).then(|| {
+            let mut index = Index::default();
+            self.grants.iter().for_each(|grant| index.insert(grant));
+            Policy {
+                process: self.sandbox.process,
+                requires_landlock: self.sandbox.requires_landlock,
+                filesystem: self.sandbox.into_filesystem(),
+                rule_count: self.rule_count,
+                endpoint_count: self.grants.len(),
+                index,
+                middlewares: self.middlewares,
+            }
+        });
+        Loaded { policy, diagnostics: self.diagnostics }
+    }
+
+    fn read(&mut self, source: &str, report: &mut Report) {
+        let exported = export::without_header(source, report);
+        let origin = if exported.is_some() { Origin::Proposed } else { Origin::Declared };
+        let Some(root) = yaml::parse(exported.as_deref().unwrap_or(source), report) else { return };
+        let Some(top) = root.fields(&schema::TOP, report) else { return };
+
+        check_version(&top, report);
+        self.sandbox.read(&top, self.machine.home(), report);
+        let rules = top.entries("network_policies", report);
+        let endpoints = network::read(rules, origin, &mut self.programs, report);
+        self.middlewares.extend(middleware::read(
+            top.entries("network_middlewares", report),
+            &endpoints,
+            report,
+        ));
+        self.rule_count += rules.len();
+        self.grants.extend(endpoints.into_iter().map(|written| written.grant));
+    }
+}
+
+/// A preset has a header in place of a version.
+fn check_version(top: &Fields, report: &mut Report) {
+    if let Some(preset) = top.fields("preset", &schema::PRESET, report) {
+        preset.text("name", report);
+        preset.text("description", report);
+    }
+    let version =
+        if top.get("preset").is_some() { top.get("version") } else { top.require("version", "1", report) };
+    if let Some(node) = version
+        && let Some(text) = node.text(report).filter(|text| *text != "1")
+    {
+        report.error(node.span, format!("unknown policy version {}", quoted(text)), "write `version: 1`");
+    }
+}

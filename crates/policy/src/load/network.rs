@@ -1,0 +1,77 @@
+//! Reads `network_policies`.
+
+use std::sync::Arc;
+
+use super::binaries::Programs;
+use super::endpoint::{self, Written};
+use crate::diagnostic::Report;
+use crate::grant::Origin;
+use crate::text::{inert, list, quoted};
+use crate::yaml::{Entry, schema};
+
+const MAX_KEY_BYTES: usize = 256;
+
+/// The endpoints of all the rules. `origin` is what they have unless they say that they are proposed.
+pub(super) fn read(
+    rules: &[Entry],
+    origin: Origin,
+    programs: &mut Programs,
+    report: &mut Report,
+) -> Vec<Written> {
+    let mut written = Vec::new();
+    for entry in rules {
+        check_key(entry, report);
+        // What OpenShell exports holds the rules that its providers added.
+        if entry.key.starts_with("_provider_") && origin == Origin::Declared {
+            report.error(entry.key_span, "keys that start with `_provider_` are reserved", "rename the rule");
+        }
+        let Some(fields) = entry.value.fields(&schema::RULE, report) else { continue };
+        fields.text("name", report);
+        for (key, fix) in [
+            ("endpoints", "list the hosts and ports under `endpoints`, or remove the rule"),
+            (
+                "binaries",
+                "list the programs that may connect, as in `binaries: [{path: /usr/bin/curl}]`; the path `/**` stands for every program",
+            ),
+        ] {
+            if fields.used(key).is_none() {
+                report.warn(
+                    entry.key_span,
+                    format!("rule {} has no {key}, so it grants nothing", quoted(&entry.key)),
+                    fix,
+                );
+            }
+        }
+        let rule = Arc::new(programs.rule(&entry.key, fields.items("binaries", report), report));
+        let endpoints = fields.items("endpoints", report);
+        written.extend(endpoints.iter().filter_map(|node| endpoint::read(node, &rule, origin, report)));
+    }
+    warn_of_inspection(&written, report);
+    written
+}
+
+/// Keys appear in logs as they are.
+pub(super) fn check_key(entry: &Entry, report: &mut Report) {
+    if entry.key.is_empty() || entry.key.len() > MAX_KEY_BYTES || entry.key.contains(char::is_control) {
+        let fix = format!("use 1 to {MAX_KEY_BYTES} bytes, and no control characters");
+        report.error(entry.key_span, format!("{} cannot be a key", quoted(&entry.key)), fix);
+    }
+}
+
+fn warn_of_inspection(written: &[Written], report: &mut Report) {
+    let inspected: Vec<_> =
+        written.iter().filter_map(|one| Some((one, one.grant.0.inspection.as_ref()?))).collect();
+    let Some((first, _)) = inspected.first() else { return };
+    let names = inspected.iter().map(|(one, why)| {
+        format!("{} (line {}, {why})", inert(&one.grant.0.host.to_string(), 80), one.span.line)
+    });
+    let (subject, object) = match inspected.len() {
+        1 => ("1 endpoint needs".into(), "it"),
+        count => (format!("{count} endpoints need"), "them"),
+    };
+    report.warn_always(
+        first.span,
+        format!("{subject} request inspection, which this version of outgate does not do, so connections to {object} are denied: {}", list(names, 8)),
+        "where every request is acceptable, remove the endpoint's protocol, request rules and credential keys",
+    );
+}

@@ -1,0 +1,120 @@
+//! Permission as a value: first to look a name up, then to dial the addresses that passed.
+
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+
+use crate::address::{Class, classify};
+use crate::denial::{Denial, DenialKind};
+use crate::grant::Grant;
+use crate::host::{Destination, Host};
+
+/// Some grant matches program, host and port, so the name may be looked up.
+#[must_use]
+#[derive(Clone, Debug)]
+pub struct Permit {
+    destination: Destination,
+    grants: Vec<Grant>,
+}
+
+/// The outcome of judging each answer, of which at least one passed.
+#[must_use]
+#[derive(Clone, Debug)]
+pub struct Vetted {
+    targets: Vec<Target>,
+    dropped: Vec<(IpAddr, Class)>,
+}
+
+/// An address that may be dialled.
+#[derive(Clone, Debug)]
+pub struct Target {
+    address: SocketAddr,
+    class: Class,
+    grant: Grant,
+}
+
+impl Permit {
+    pub(crate) fn new(destination: Destination, grants: Vec<Grant>) -> Self {
+        Self { destination, grants }
+    }
+
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// The matching grants, in the order of their rule keys.
+    pub fn grants(&self) -> impl Iterator<Item = &Grant> {
+        self.grants.iter()
+    }
+
+    /// Keeps the answers that some single grant admits. An IP literal is its own only answer, whatever
+    /// `answers` holds. `own` holds this machine's addresses and subnets.
+    pub fn vet(&self, answers: &[IpAddr], own: &[IpNet]) -> Result<Vetted, Denial> {
+        let answers = match &self.destination.host {
+            Host::Ip(literal) => std::slice::from_ref(literal),
+            Host::Name(_) => answers,
+        };
+        let mut targets: Vec<Target> = Vec::new();
+        let mut dropped = Vec::new();
+        for ip in answers.iter().map(IpAddr::to_canonical) {
+            let class = classify(ip, own);
+            if targets.iter().any(|target| target.address.ip() == ip) || dropped.contains(&(ip, class)) {
+                continue;
+            }
+            match self.grants().find(|grant| grant.admit(ip, class, own).is_ok()) {
+                Some(grant) => targets.push(Target {
+                    address: (ip, self.destination.port).into(),
+                    class,
+                    grant: grant.clone(),
+                }),
+                None => dropped.push((ip, class)),
+            }
+        }
+        if targets.is_empty() { Err(self.refusal(&dropped, own)) } else { Ok(Vetted { targets, dropped }) }
+    }
+
+    /// Of all the refusals, the one that the user can most readily act on.
+    fn refusal(&self, dropped: &[(IpAddr, Class)], own: &[IpNet]) -> Denial {
+        let refusals = dropped.iter().flat_map(|&(ip, class)| {
+            self.grants()
+                .filter_map(move |grant| Some((grant.admit(ip, class, own).err()?, grant, ip, class)))
+        });
+        let nearest = refusals.min_by_key(|(kind, ..)| match kind {
+            DenialKind::ProposedToPrivate => 0,
+            DenialKind::WildcardToPrivate => 2,
+            DenialKind::Forbidden => 3,
+            _ => 1,
+        });
+        match nearest {
+            Some((kind, grant, ip, class)) => Denial::new(&self.destination, kind).by(grant).at(ip, class),
+            None => Denial::new(&self.destination, DenialKind::NoAddress),
+        }
+    }
+}
+
+impl Vetted {
+    /// Never empty. In the order of the answers, without repeats.
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    /// The answers that no grant admits.
+    pub fn dropped(&self) -> &[(IpAddr, Class)] {
+        &self.dropped
+    }
+}
+
+impl Target {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn class(&self) -> Class {
+        self.class
+    }
+
+    /// Of the grants that admit the address, the one whose rule key sorts first.
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+}

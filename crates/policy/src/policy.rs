@@ -1,0 +1,163 @@
+//! A compiled policy, and the decision that comes before any name is looked up.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use ipnet::IpNet;
+
+use crate::address::{Class, classify};
+use crate::denial::{Denial, DenialKind, SHOWN};
+use crate::grant::{Grant, Origin};
+use crate::host::{Destination, Host, Name};
+use crate::index::Index;
+use crate::inspection::{Inspection, Middleware};
+use crate::permit::Permit;
+use crate::program::Executable;
+
+/// The sum of some policy files and `--allow` flags.
+#[derive(Debug)]
+pub struct Policy {
+    pub(crate) filesystem: Filesystem,
+    pub(crate) process: Process,
+    pub(crate) requires_landlock: bool,
+    pub(crate) rule_count: usize,
+    pub(crate) endpoint_count: usize,
+    pub(crate) index: Index,
+    /// Those that may not be skipped.
+    pub(crate) middlewares: Vec<Middleware>,
+}
+
+/// The paths that the files grant: absolute, with `~` expanded, and without repeats.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filesystem {
+    pub include_workdir: bool,
+    pub read_only: Vec<PathBuf>,
+    pub read_write: Vec<PathBuf>,
+}
+
+/// The numeric `run_as_user` and `run_as_group`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Process {
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+}
+
+impl Policy {
+    pub fn filesystem(&self) -> &Filesystem {
+        &self.filesystem
+    }
+
+    pub fn process(&self) -> Process {
+        self.process
+    }
+
+    /// Whether a file says `compatibility: hard_requirement`.
+    pub fn requires_landlock(&self) -> bool {
+        self.requires_landlock
+    }
+
+    /// Each `--allow` counts as a rule with one endpoint.
+    pub fn rule_count(&self) -> usize {
+        self.rule_count
+    }
+
+    pub fn endpoint_count(&self) -> usize {
+        self.endpoint_count
+    }
+
+    /// Judges program, host and port. `lineage` holds the caller and then its ancestors; an empty one
+    /// matches only rules for every program.
+    pub fn decide(&self, to: &Destination, lineage: &[Executable]) -> Result<Permit, Denial> {
+        self.decide_among(to, lineage, |grant| grant.admits_program(lineage))
+    }
+
+    /// Judges host and port as if every rule that lists a program listed the caller.
+    pub fn decide_for_any_program(&self, to: &Destination) -> Result<Permit, Denial> {
+        self.decide_among(to, &[], Grant::has_programs)
+    }
+
+    /// Judges the name in a TLS hello. A grant for that name must itself admit the dialled address.
+    pub fn check_server_name(
+        &self,
+        name: &Host,
+        dialled: SocketAddr,
+        lineage: &[Executable],
+        own: &[IpNet],
+    ) -> Result<(), Denial> {
+        let to = Destination { host: name.clone(), port: dialled.port() };
+        let ip = dialled.ip().to_canonical();
+        match self.decide(&to, lineage).and_then(|permit| permit.vet(&[ip], own)) {
+            Ok(vetted) if vetted.targets().iter().any(|target| target.address().ip() == ip) => Ok(()),
+            Err(denial) if matches!(denial.kind(), DenialKind::NeedsInspection(_)) => Err(denial),
+            _ => Err(Denial::new(&to, DenialKind::Fronting).at(ip, classify(ip, own))),
+        }
+    }
+
+    /// Whether the user wrote exactly this name, in a rule that grants something.
+    pub fn declares(&self, name: &Name) -> bool {
+        self.index
+            .exact(&Host::Name(name.clone()))
+            .any(|grant| grant.origin() == Origin::Declared && grant.has_programs())
+    }
+
+    fn decide_among(
+        &self,
+        to: &Destination,
+        lineage: &[Executable],
+        applies: impl Fn(&Grant) -> bool,
+    ) -> Result<Permit, Denial> {
+        let mut to = to.clone();
+        if let Host::Ip(ip) = to.host {
+            let ip = ip.to_canonical();
+            to.host = Host::Ip(ip);
+            if let class @ Class::Forbidden(_) = classify(ip, &[]) {
+                return Err(Denial::new(&to, DenialKind::Forbidden).at(ip, class));
+            }
+        }
+        let grants = by_rule(self.index.grants(&to).filter(|grant| applies(grant)));
+        let Some(first) = grants.first() else { return Err(self.nearest_miss(&to, lineage)) };
+        let inspected =
+            grants.iter().find_map(|grant| Some((grant, grant.0.inspection.clone()?))).or_else(|| {
+                let middleware = self.middlewares.iter().find(|middleware| middleware.selects(&to.host))?;
+                Some((first, Inspection::Middleware(middleware.key.clone())))
+            });
+        match inspected {
+            Some((grant, why)) => Err(Denial::new(&to, DenialKind::NeedsInspection(why)).by(grant)),
+            None => Ok(Permit::new(to, grants)),
+        }
+    }
+
+    /// Explains why no grant matched, by the one that came closest.
+    fn nearest_miss(&self, to: &Destination, lineage: &[Executable]) -> Denial {
+        let grants = by_rule(self.index.grants(to));
+        for grant in &grants {
+            if let Some(program) = lineage.iter().find(|program| grant.names_program(program)) {
+                return Denial::new(to, DenialKind::ChangedExecutable { path: program.path.clone() })
+                    .by(grant);
+            }
+        }
+        if let Some(grant) = grants.iter().find(|grant| grant.has_programs()) {
+            let mut listed: Vec<&String> = grants.iter().flat_map(|grant| &grant.0.rule.written).collect();
+            listed.sort_unstable();
+            listed.dedup();
+            let program = lineage.first().map(|program| program.path.clone());
+            let listed = listed.into_iter().take(SHOWN + 1).cloned().collect();
+            return Denial::new(to, DenialKind::WrongProgram { program, listed }).by(grant);
+        }
+        if let Some(grant) = grants.first() {
+            return Denial::new(to, DenialKind::NoBinaries).by(grant);
+        }
+        let allowed = self.index.ports(&to.host, SHOWN + 1);
+        Denial::new(
+            to,
+            if allowed.is_empty() { DenialKind::UnknownHost } else { DenialKind::WrongPort { allowed } },
+        )
+    }
+}
+
+fn by_rule<'g>(grants: impl Iterator<Item = &'g Grant>) -> Vec<Grant> {
+    let mut sorted = Vec::new();
+    grants.for_each(|grant| sorted.push(grant.clone()));
+    sorted.sort_by(|a: &Grant, b| a.rule().cmp(b.rule()));
+    sorted
+}
