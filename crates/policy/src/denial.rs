@@ -200,7 +200,7 @@ impl Denial {
                 "No policy opens this machine's loopback. To share a local service that you trust, start outgate with --host-port and connect to localhost.".into()
             }
             UnknownHost => "If you trust this host, add it to a rule in your policy or name it with the --allow flag.".into(),
-            WrongPort { .. } => "Use a listed port or, if you trust this one, add it to the endpoint's `ports`.".into(),
+            WrongPort { .. } => "Use an allowed port or, if you trust this one too, add it where the host is listed.".into(),
             WrongProgram { .. } => format!("Use a listed program or, if you trust this one, add it to the `binaries` of {rule}."),
             ChangedExecutable { .. } => "If you expected the change, check the file and start outgate again.".into(),
             NoBinaries => format!("List the programs that may connect under `binaries` in {rule}; for a script, list its interpreter."),

@@ -109,6 +109,12 @@ fn read_host(
                 "an endpoint needs `host` or `allowed_ips`",
                 "add `host`, as in `host: api.example.com`",
             );
+        } else if let Some(blank) = fields.entry("host") {
+            report.warn(
+                blank.key_span,
+                "`host` is blank, so this endpoint matches every host",
+                "fill it in, or remove the key",
+            );
         }
         return allowed_ips.map(|_| HostPattern::Any);
     };
