@@ -12,7 +12,7 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(4));
+const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(5));
 
 pub fn send(channel: impl AsFd, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];

@@ -28,6 +28,7 @@ struct Namespaces {
     /// Indexed by `Side`.
     networks: [File; 2],
     mount: File,
+    ipc: File,
     user: Option<File>,
     /// Directories that have a layer merged into them.
     merged: Vec<PathBuf>,
@@ -43,7 +44,7 @@ pub fn keep(channel: BorrowedFd) -> io::Result<()> {
         .inspect_err(report)?;
     let (mut namespaces, User { uid, gid }) = set_up(scratch.path()).inspect_err(report)?;
 
-    let all = namespaces.networks.iter().chain([&namespaces.mount]).chain(&namespaces.user);
+    let all = namespaces.networks.iter().chain([&namespaces.mount, &namespaces.ipc]).chain(&namespaces.user);
     let ready = Ok::<_, String>(Ready { scratch: scratch.path().into(), uid, gid });
     let mut sent = channel::send(channel, &ready, &all.map(File::as_fd).collect::<Vec<_>>());
     while let (Ok(()), Ok((order, _))) = (&sent, channel::receive(channel)) {
@@ -103,7 +104,7 @@ fn new_network(settings: &[(&str, &str)]) -> io::Result<File> {
 impl Namespaces {
     fn make(scratch: &Path, user: Option<File>) -> io::Result<Self> {
         let networks = [new_network(&[])?, new_network(&[("ipv4/ip_unprivileged_port_start", "0")])?];
-        sys::unshare(UnshareFlags::NEWNS).step("make a mount namespace")?;
+        sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC).step("make mount and IPC namespaces")?;
         rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
             .step("make mounts private")?;
         let tools = scratch.join(files::TOOLS);
@@ -113,7 +114,8 @@ impl Namespaces {
             rustix::mount::mount("tmpfs", directory, "tmpfs", MountFlags::empty(), c"mode=755")
                 .step(format_args!("mount a tmpfs on {}", directory.display()))?;
         }
-        Ok(Self { networks, mount: File::open("/proc/self/ns/mnt")?, user, merged: Vec::new() })
+        let (mount, ipc) = (File::open("/proc/self/ns/mnt")?, File::open("/proc/self/ns/ipc")?);
+        Ok(Self { networks, mount, ipc, user, merged: Vec::new() })
     }
 
     fn carry_out(&mut self, order: Order) -> io::Result<Option<OwnedFd>> {

@@ -43,8 +43,8 @@ pub enum Order {
     },
 }
 
-/// The keeper's first message. With it come the host's and the world's network namespace, the mount
-/// namespace and, without root, the user namespace.
+/// The keeper's first message. With it come the host's and the world's network namespace, the mount and
+/// IPC namespaces and, without root, the user namespace.
 #[derive(Serialize, Deserialize)]
 struct Ready {
     scratch: PathBuf,
@@ -99,7 +99,8 @@ impl Keeper {
 
     /// What a process joins, in this order, to be on one side.
     pub fn namespaces(&self, side: Side) -> Vec<Arc<OwnedFd>> {
-        self.user_namespace().into_iter().chain([self.network(side), &self.namespaces[2]]).cloned().collect()
+        let shared = &self.namespaces[2..4];
+        self.user_namespace().into_iter().chain([self.network(side)]).chain(shared).cloned().collect()
     }
 
     /// A new socket on one side. This process has full rights over it, as root or as the owner of the user
@@ -117,7 +118,7 @@ impl Keeper {
     }
 
     fn user_namespace(&self) -> Option<&Arc<OwnedFd>> {
-        self.namespaces.get(3)
+        self.namespaces.get(4)
     }
 }
 

@@ -1,0 +1,50 @@
+//! How much memory a peer's own processes hold.
+
+use std::fs;
+
+use outgate_lab::Run;
+
+use super::rig::{self, Peer, Rig};
+
+/// A fresh peer's resident memory in KiB, before and after the client opens `tunnels` and leaves them idle.
+pub fn resident_kib(rig: &Rig, peer: Peer, tunnels: u32) -> (f64, f64) {
+    let tinyproxy = (peer == Peer::Tinyproxy).then(|| rig.restart_tinyproxy());
+    let mut client = rig.client(peer, &["hold", rig::NAME, &tunnels.to_string()]).start();
+    let root = tinyproxy.unwrap_or(client.id());
+    client.read_line();
+    let before = tree_kib(&processes(), root);
+    client.send_line("");
+    client.read_line();
+    let after = tree_kib(&processes(), root);
+    client.finish().success();
+    (before, after)
+}
+
+struct Process {
+    pid: u32,
+    parent: u32,
+    name: String,
+    resident_kib: f64,
+}
+
+fn processes() -> Vec<Process> {
+    let read = |entry: fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let status = fs::read_to_string(entry.path().join("status")).ok()?;
+        let field = |key| status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next());
+        Some(Process {
+            pid,
+            parent: field("PPid:")?.parse().ok()?,
+            name: field("Name:")?.into(),
+            resident_kib: field("VmRSS:")?.parse().ok()?,
+        })
+    };
+    fs::read_dir("/proc").expect("/proc is mounted").flatten().filter_map(read).collect()
+}
+
+/// The memory of a process and its descendants, leaving out the client.
+fn tree_kib(all: &[Process], root: u32) -> f64 {
+    let own = all.iter().filter(|it| it.pid == root && it.name != rig::CLIENT).map(|it| it.resident_kib);
+    let children = all.iter().filter(|it| it.parent == root).map(|it| tree_kib(all, it.pid));
+    own.chain(children).sum()
+}

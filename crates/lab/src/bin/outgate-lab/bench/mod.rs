@@ -1,0 +1,157 @@
+//! The benchmark. Each measure takes its peers in turn, round after round, so that drift hits all alike.
+
+mod client;
+mod memory;
+mod rig;
+mod table;
+
+use std::io;
+
+use clap::{Args, ValueEnum};
+use outgate_lab::{Lab, Run};
+
+pub use client::Load;
+use rig::{Peer, Rig};
+use table::{Row, Samples, Target};
+
+const STARTS_PER_ROUND: &str = "40";
+const CONNECTIONS_PER_ROUND: &str = "500";
+const IDLE_TUNNELS: u32 = 400;
+
+#[derive(Args)]
+pub struct Options {
+    /// What to measure [default: everything]
+    #[arg(value_enum)]
+    measures: Vec<Measure>,
+    /// How many turns each peer gets in each measure
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=50))]
+    rounds: u8,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Measure {
+    /// Start and run `true`
+    Start,
+    /// A new connection and a 1 KiB GET
+    Connect,
+    /// One stream, down and up
+    Throughput,
+    /// Resident memory, idle and for each idle tunnel
+    Memory,
+}
+
+pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
+    let bench = Bench { rig: Rig::new(lab)?, rounds: options.rounds.into() };
+    let measures = if options.measures.is_empty() { Measure::value_variants() } else { &options.measures };
+    table::print_head(options.rounds);
+    for measure in measures {
+        let rows = match measure {
+            Measure::Start => bench.start(),
+            Measure::Connect => bench.connect(),
+            Measure::Throughput => bench.throughput(),
+            Measure::Memory => bench.memory(),
+        };
+        rows.iter().for_each(|row| println!("{row}"));
+    }
+    table::print_notes();
+    Ok(())
+}
+
+struct Bench {
+    rig: Rig,
+    rounds: usize,
+}
+
+const NETWORK_PEERS: [Peer; 3] = [Peer::Direct, Peer::Tinyproxy, Peer::Outgate];
+
+impl Bench {
+    fn start(&self) -> Vec<Row> {
+        let samples = self.interleave(&[Peer::Direct, Peer::Bubblewrap, Peer::Outgate], |peer| {
+            let mut timer = self.rig.client(Peer::Direct, &["time", STARTS_PER_ROUND, "--"]);
+            numbers(timer.args(peer.wrapper()).arg("/bin/true"))
+        });
+        vec![Row::new(
+            "Start and run `true`, median",
+            "ms",
+            &samples,
+            0.5,
+            Peer::Bubblewrap,
+            Target::AtMost(2.0),
+        )]
+    }
+
+    fn connect(&self) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for (by, host) in [("address", rig::ADDRESS), ("name", rig::NAME)] {
+            for style in ["blocking", "non-blocking"] {
+                let samples = self.interleave(&NETWORK_PEERS, |peer| {
+                    numbers(&mut self.rig.client(peer, &["connect", host, CONNECTIONS_PER_ROUND, style]))
+                });
+                for (name, quantile, target) in
+                    [("median", 0.5, Target::AtMost(3.0)), ("p99", 0.99, Target::None)]
+                {
+                    let label = format!("New connection by {by}, {style}, {name}");
+                    rows.push(Row::new(&label, "ms", &samples, quantile, Peer::Direct, target));
+                }
+            }
+        }
+        rows
+    }
+
+    fn throughput(&self) -> Vec<Row> {
+        let row = |direction| {
+            let samples = self.interleave(&NETWORK_PEERS, |peer| {
+                numbers(&mut self.rig.client(peer, &[direction, rig::NAME]))
+            });
+            Row::new(
+                &format!("One stream, {direction}"),
+                "GB/s",
+                &samples,
+                0.5,
+                Peer::Direct,
+                Target::AtLeast(0.65),
+            )
+        };
+        vec![row("download"), row("upload")]
+    }
+
+    fn memory(&self) -> Vec<Row> {
+        let idle = self.interleave(&[Peer::Bubblewrap, Peer::Tinyproxy, Peer::Outgate], |peer| {
+            vec![memory::resident_kib(&self.rig, peer, 0).0 / 1024.0]
+        });
+        let each = self.interleave(&[Peer::Tinyproxy, Peer::Outgate], |peer| {
+            let (before, after) = memory::resident_kib(&self.rig, peer, IDLE_TUNNELS);
+            vec![(after - before) / f64::from(IDLE_TUNNELS)]
+        });
+        let label = format!("Resident memory for each of {IDLE_TUNNELS} idle tunnels");
+        vec![
+            Row::new("Resident memory, idle", "MiB", &idle, 0.5, Peer::Tinyproxy, Target::None),
+            Row::new(&label, "KiB", &each, 0.5, Peer::Tinyproxy, Target::None),
+        ]
+    }
+
+    /// Gives each peer one turn a round, starting from a different peer each time. A first round warms the
+    /// caches and is not counted.
+    fn interleave(&self, peers: &[Peer], turn: impl Fn(Peer) -> Vec<f64>) -> Samples {
+        let mut samples = Samples::new();
+        for round in 0..=self.rounds {
+            for &peer in peers.iter().cycle().skip(round).take(peers.len()) {
+                let values = turn(peer);
+                if round > 0 {
+                    samples.entry(peer).or_default().extend(values);
+                }
+            }
+        }
+        samples
+    }
+}
+
+fn numbers(client: &mut std::process::Command) -> Vec<f64> {
+    client
+        .run()
+        .success()
+        .stdout
+        .lines()
+        .map(|line| line.parse().expect("the client prints numbers"))
+        .collect()
+}

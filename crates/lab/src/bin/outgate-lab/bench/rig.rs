@@ -1,0 +1,131 @@
+//! What the benchmark runs against: the servers, the peers and a project with a policy.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+
+use outgate_lab::{Lab, Run, Running, Side, eventually};
+
+pub const NAME: &str = "bench.corp.example.com";
+pub const ADDRESS: &str = "10.0.1.42";
+pub const HTTP_PORT: u16 = 80;
+pub const SINK_PORT: u16 = 9;
+pub const PROXY: &str = "127.0.0.1:8888";
+/// The name of the client's executable, and so of its process.
+pub const CLIENT: &str = "lab-client";
+pub const SMALL_BYTES: u64 = 1024;
+pub const STREAM_BYTES: u64 = 1 << 30;
+pub const BUFFER_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Peer {
+    Direct,
+    Bubblewrap,
+    Tinyproxy,
+    Outgate,
+}
+
+impl Peer {
+    pub const ALL: [Self; 4] = [Self::Direct, Self::Bubblewrap, Self::Tinyproxy, Self::Outgate];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Bubblewrap => "bubblewrap",
+            Self::Tinyproxy => "tinyproxy",
+            Self::Outgate => "outgate",
+        }
+    }
+
+    /// The words that go before a command to run it under this peer.
+    pub fn wrapper<'a>(self) -> impl Iterator<Item = &'a str> {
+        let words = match self {
+            Self::Direct | Self::Tinyproxy => "",
+            Self::Bubblewrap => {
+                "bwrap --unshare-user --unshare-net --unshare-pid --unshare-ipc --unshare-uts --die-with-parent \
+                --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --"
+            }
+            Self::Outgate => "outgate run --policy policy.yaml --",
+        };
+        words.split_whitespace()
+    }
+}
+
+pub struct Rig {
+    tinyproxy: RefCell<Option<Running>>,
+    _nginx: Running,
+    lab: Lab,
+}
+
+impl Rig {
+    pub fn new(lab: Lab) -> io::Result<Self> {
+        let client = lab.install(std::env::current_exe()?, CLIENT);
+        lab.write(
+            "policy.yaml",
+            include_str!("policy.yaml").replace("/lab-client", &client.to_string_lossy()),
+        );
+        lab.command("git").args(["init", "--quiet"]).run().success();
+
+        lab.dns().set(NAME, &[ADDRESS]);
+        lab.tcp(&format!("{ADDRESS}:{SINK_PORT}"), sink);
+        for (name, length) in [("small", SMALL_BYTES), ("large", STREAM_BYTES)] {
+            File::options()
+                .write(true)
+                .open(lab.write(format!("../nginx/html/{name}"), ""))?
+                .set_len(length)?;
+        }
+        let settings = lab.write("../nginx/nginx.conf", include_str!("nginx.conf"));
+        let mut nginx = lab.command_in(Side::World, "nginx");
+        let nginx = nginx.args(["-e", "stderr", "-p", "../nginx", "-c"]).arg(settings).start();
+        await_listener(&lab, &nginx, &format!("{ADDRESS}:{HTTP_PORT}"));
+
+        lab.write("../tinyproxy.conf", include_str!("tinyproxy.conf"));
+        let rig = Self { tinyproxy: RefCell::new(None), _nginx: nginx, lab };
+        rig.restart_tinyproxy();
+        Ok(rig)
+    }
+
+    /// The command that runs one of the client's loads through `peer`.
+    pub fn client(&self, peer: Peer, load: &[&str]) -> Command {
+        let mut words = peer.wrapper().chain([CLIENT, "client"]).chain(load.iter().copied());
+        let mut command = self.lab.command(words.next().expect("there is a first word"));
+        command.args(words).args((peer == Peer::Tinyproxy).then_some("--proxy"));
+        command
+    }
+
+    /// Replaces tinyproxy with one that has served nobody, and returns its pid.
+    pub fn restart_tinyproxy(&self) -> u32 {
+        let mut slot = self.tinyproxy.borrow_mut();
+        *slot = None;
+        let tinyproxy =
+            slot.insert(self.lab.command("tinyproxy").args(["-d", "-c", "../tinyproxy.conf"]).start());
+        await_listener(&self.lab, tinyproxy, PROXY);
+        tinyproxy.id()
+    }
+}
+
+fn await_listener(lab: &Lab, server: &Running, address: &str) {
+    eventually(&format!("a listener on {address}"), || {
+        assert!(server.stderr().is_empty(), "{server}");
+        lab.connect(Side::Host, address).ok()
+    });
+}
+
+/// Reads a whole upload, then sends one byte. nginx discards a body in reads so small that it would be the limit.
+fn sink(mut stream: TcpStream) -> io::Result<()> {
+    discard(&mut stream, STREAM_BYTES, &mut vec![0; BUFFER_BYTES])?;
+    stream.write_all(b"\n")
+}
+
+/// Reads exactly `length` bytes.
+pub fn discard(stream: &mut impl Read, length: u64, buffer: &mut [u8]) -> io::Result<()> {
+    let mut rest = stream.take(length);
+    while rest.limit() > 0 {
+        if rest.read(buffer)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The benchmark's Markdown table.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::rig::Peer;
+
+pub type Samples = BTreeMap<Peer, Vec<f64>>;
+
+/// What outgate's ratio to the baseline should be.
+pub enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+    None,
+}
+
+pub struct Row {
+    label: String,
+    values: BTreeMap<Peer, f64>,
+    baseline: Peer,
+    target: Target,
+}
+
+impl Row {
+    /// A row that shows one quantile of each peer's samples.
+    pub fn new(label: &str, unit: &str, samples: &Samples, at: f64, baseline: Peer, target: Target) -> Self {
+        let values = samples.iter().map(|(&peer, values)| (peer, quantile(values, at))).collect();
+        Self { label: format!("{label} ({unit})"), values, baseline, target }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "| {} |", self.label)?;
+        for peer in Peer::ALL {
+            match self.values.get(&peer) {
+                Some(value) => write!(f, " {value:.*} |", if *value < 1.0 { 3 } else { 2 })?,
+                None => write!(f, " |")?,
+            }
+        }
+        let ratio = self.values[&Peer::Outgate] / self.values[&self.baseline];
+        write!(f, " {ratio:.2}× {} |", self.baseline.name())?;
+        let verdict = |met| if met { "met" } else { "**missed**" };
+        match self.target {
+            Target::AtMost(limit) => write!(f, " ≤ {limit}×, {} |", verdict(ratio <= limit)),
+            Target::AtLeast(limit) => write!(f, " ≥ {limit}×, {} |", verdict(ratio >= limit)),
+            Target::None => write!(f, " |"),
+        }
+    }
+}
+
+pub fn print_head(rounds: u8) {
+    let system = rustix::system::uname();
+    let (release, machine) = (system.release().to_string_lossy(), system.machine().to_string_lossy());
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    println!("Linux {release} on {machine}, {cores} cores, {rounds} interleaved rounds.\n");
+    println!("| Measure | {} | Ratio | Target |", Peer::ALL.map(Peer::name).join(" | "));
+    println!("|---|{}---|---|", "--:|".repeat(Peer::ALL.len()));
+}
+
+pub fn print_notes() {
+    println!(
+        "\nThe server is nginx across a veth pair; uploads go to a sink that only reads. A new connection includes \
+        a 1 KiB GET.\ntinyproxy is asked for a CONNECT tunnel. Memory is the sum of the resident sets of a peer's \
+        own processes."
+    );
+}
+
+/// The nearest-rank quantile.
+fn quantile(values: &[f64], at: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(at * sorted.len() as f64).ceil() as usize - 1]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_shows_quantiles_their_ratio_and_the_verdict() {
+        let samples =
+            Samples::from([(Peer::Direct, vec![9.0, 1.0, 2.0]), (Peer::Outgate, vec![5.0, 9.0, 3.0])]);
+        let row = |at| Row::new("Time", "ms", &samples, at, Peer::Direct, Target::AtMost(2.0)).to_string();
+        assert_eq!(row(0.5), "| Time (ms) | 2.00 | | | 5.00 | 2.50× direct | ≤ 2×, **missed** |");
+        assert_eq!(row(0.99), "| Time (ms) | 9.00 | | | 9.00 | 1.00× direct | ≤ 2×, met |");
+    }
+}
