@@ -1,1 +1,71 @@
-fn main() {}
+//! The `outgate` command: flags, wiring and what people read. Decisions are made in `outgate-policy`.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod doctor;
+mod explain;
+mod output;
+mod policies;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// What `run` exits with when outgate itself fails, as `env` does.
+const RUN_FAILED: u8 = 125;
+const USAGE: u8 = 2;
+
+/// Run an untrusted program in a sandbox whose only way out is a policy.
+#[derive(Parser)]
+#[command(name = "outgate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command in the sandbox
+    #[command(
+        after_help = "Example:\n  outgate run --policy policy.yaml -- curl https://mcp.corp.example.com:8443/"
+    )]
+    Run(run::Flags),
+    /// Say whether a connection would be allowed, by which rule, and what would fix it if not
+    #[command(
+        after_help = "Example:\n  outgate explain --policy policy.yaml --binary curl mcp.corp.example.com:8443"
+    )]
+    Explain(explain::Flags),
+    /// Show the errors and warnings in policy files
+    #[command(after_help = "Example:\n  outgate check policy.yaml")]
+    Check(check::Flags),
+    /// Say what this machine lacks to run a sandbox, and how to fix it
+    #[command(after_help = "Example:\n  outgate doctor")]
+    Doctor(doctor::Flags),
+}
+
+fn main() -> ExitCode {
+    let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
+    let failure = if is_run { RUN_FAILED } else { USAGE };
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { failure } else { 0 });
+        }
+    };
+    let result = match &cli.command {
+        Command::Run(flags) => run::run(flags),
+        Command::Explain(flags) => explain::explain(flags),
+        Command::Check(flags) => Ok(check::check(flags)),
+        Command::Doctor(flags) => doctor::doctor(flags),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::say(format_args!("{error:#}"));
+        if let Some(fix) = error.downcast_ref().and_then(doctor::fix) {
+            output::err(format_args!("The command was not run.\n\n{fix}\n"));
+        }
+        failure
+    }))
+}

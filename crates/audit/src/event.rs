@@ -1,0 +1,135 @@
+//! Who asked for what, and what came of it.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use outgate_policy::{Class, Denial, Destination, Engine, Executable, Grant, Origin};
+
+use crate::inert;
+
+/// The process behind a connection.
+#[derive(Debug, Default)]
+pub struct Actor {
+    pub pid: u32,
+    /// Its executable, then its ancestors'. Empty if it is unknown.
+    pub lineage: Vec<Executable>,
+}
+
+impl Actor {
+    /// The path of its executable, or `-`.
+    pub fn program(&self) -> std::borrow::Cow<'_, str> {
+        self.lineage.first().map_or("-".into(), |program| program.path.to_string_lossy())
+    }
+}
+
+/// What allowed a connection, or came closest to it.
+#[derive(Clone, Debug)]
+pub enum Rule {
+    Grant(Grant),
+    /// A flag such as `--host-port`, which stands outside the policy.
+    Flag(&'static str),
+}
+
+impl Rule {
+    pub fn name(&self) -> &str {
+        match self {
+            Rule::Grant(grant) => grant.rule(),
+            Rule::Flag(flag) => flag,
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        match self {
+            Rule::Grant(grant) => grant.origin(),
+            Rule::Flag(_) => Origin::Declared,
+        }
+    }
+
+    /// The file and line, or the flag.
+    pub fn source(&self) -> &str {
+        match self {
+            Rule::Grant(grant) => grant.source(),
+            Rule::Flag(flag) => flag,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    Allowed,
+    /// Allowed, but the server could not be reached.
+    Failed {
+        reason: String,
+    },
+    Denied {
+        engine: Engine,
+        reason: String,
+        hint: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub time: SystemTime,
+    pub actor: Arc<Actor>,
+    pub to: Destination,
+    pub rule: Option<Rule>,
+    /// The address that was dialled, or refused.
+    pub address: Option<(IpAddr, Class)>,
+    pub verdict: Verdict,
+}
+
+impl Event {
+    pub fn new(actor: Arc<Actor>, to: Destination, verdict: Verdict) -> Event {
+        Event { time: SystemTime::now(), actor, to, rule: None, address: None, verdict }
+    }
+
+    pub fn denied(actor: Arc<Actor>, to: Destination, denial: &Denial) -> Event {
+        let verdict =
+            Verdict::Denied { engine: denial.engine(), reason: denial.reason(), hint: denial.hint() };
+        let rule = denial.grant().cloned().map(Rule::Grant);
+        Event { rule, address: denial.address(), ..Event::new(actor, to, verdict) }
+    }
+
+    pub fn action(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Allowed => "ALLOWED",
+            Verdict::Failed { .. } => "FAILED",
+            Verdict::Denied { .. } => "DENIED",
+        }
+    }
+
+    pub fn engine(&self) -> Engine {
+        match self.verdict {
+            Verdict::Denied { engine, .. } => engine,
+            _ => Engine::Policy,
+        }
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        match &self.verdict {
+            Verdict::Allowed => None,
+            Verdict::Failed { reason } | Verdict::Denied { reason, .. } => Some(reason),
+        }
+    }
+
+    pub fn hint(&self) -> Option<&str> {
+        match &self.verdict {
+            Verdict::Denied { hint, .. } => Some(hint),
+            _ => None,
+        }
+    }
+}
+
+/// The one-line form, safe for a terminal.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (program, rule) =
+            (inert(&self.actor.program()), inert(self.rule.as_ref().map_or("-", Rule::name)));
+        write!(f, "{} {program}({}) -> {}", self.action(), self.actor.pid, self.to)?;
+        write!(f, " [policy:{rule} engine:{}]", self.engine().as_str())?;
+        self.reason().map_or(Ok(()), |reason| write!(f, " [reason:{}]", inert(reason)))
+    }
+}

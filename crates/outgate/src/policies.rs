@@ -1,0 +1,108 @@
+//! Reads policy files for the loader, and answers its questions about this machine's files.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use outgate_policy::{FileId, Loaded, Loader, MAX_POLICY_BYTES, Machine, Policy, ProgramFile};
+
+use crate::output;
+
+#[derive(clap::Args, Default)]
+#[group(skip)]
+pub struct Flags {
+    /// A policy file. Several add up
+    #[arg(long = "policy", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Declare a host for every program. The port defaults to 443
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow: Vec<String>,
+    /// Make this port of the host's loopback appear on the sandbox's
+    #[arg(long = "host-port", value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub host_ports: Vec<u16>,
+}
+
+impl Flags {
+    /// Prints errors and warnings on standard error.
+    pub fn load(&self) -> Result<Policy> {
+        let loaded = read(&self.files, &self.allow)?;
+        loaded.diagnostics.iter().for_each(|diagnostic| output::err(format_args!("{diagnostic}\n\n")));
+        loaded.policy.context("the policy has errors")
+    }
+}
+
+pub fn read(files: &[PathBuf], allow: &[String]) -> Result<Loaded> {
+    let machine = ThisMachine::new();
+    let mut loader = Loader::new(&machine);
+    for path in files {
+        let mut bytes = Vec::new();
+        // One byte past the limit is enough for the loader to refuse the file.
+        let read =
+            File::open(path).and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes));
+        read.with_context(|| format!("could not read the policy {}", path.display()))?;
+        loader.add_file(&path.to_string_lossy(), &bytes);
+    }
+    allow.iter().for_each(|host| loader.add_allow(host));
+    Ok(loader.finish())
+}
+
+pub struct ThisMachine {
+    home: Option<PathBuf>,
+}
+
+impl ThisMachine {
+    pub fn new() -> ThisMachine {
+        ThisMachine { home: std::env::home_dir() }
+    }
+}
+
+impl Machine for ThisMachine {
+    fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    fn program(&self, path: &Path) -> ProgramFile {
+        let Some(metadata) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
+            return ProgramFile::Missing;
+        };
+        if let Some(interpreter) = interpreter(path) {
+            return ProgramFile::Script { interpreter };
+        }
+        let id = FileId { device: metadata.dev(), inode: metadata.ino() };
+        fs::canonicalize(path).map_or(ProgramFile::Missing, |real| ProgramFile::Native { real, id })
+    }
+
+    fn real_directory(&self, path: &Path) -> Option<PathBuf> {
+        fs::canonicalize(path).ok()
+    }
+}
+
+/// The program that runs a script, looking through `env`.
+fn interpreter(script: &Path) -> Option<PathBuf> {
+    let mut start = [0; 256];
+    let length = File::open(script).ok()?.read(&mut start).ok()?;
+    let line = start[..length].strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let first = Path::new(OsStr::from_bytes(words.next()?));
+    let named = words
+        .find(|word| !word.starts_with(b"-") && !word.contains(&b'='))
+        .filter(|_| first.ends_with("env"));
+    let program = named.map_or(first, |name| Path::new(OsStr::from_bytes(name)));
+    Some(which(program).unwrap_or_else(|| program.to_owned()))
+}
+
+/// Finds a program as a shell would.
+pub fn which(program: &Path) -> Option<PathBuf> {
+    if program.as_os_str().as_bytes().contains(&b'/') {
+        return std::path::absolute(program).ok().filter(|path| path.exists());
+    }
+    let is_program =
+        |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|directory| directory.join(program))
+        .find(is_program)
+}

@@ -1,0 +1,161 @@
+//! From flags and policy to what the sandbox is given.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf, absolute};
+
+use anyhow::{Context, Result, bail};
+use outgate_policy::Policy;
+use outgate_sandbox::{Access, Account, Environment, Grant, Kernel, Sandbox, Started, View, ViewRequest};
+use rustix::fs::{OFlags, fcntl_setfl};
+
+use super::Flags;
+use crate::output::say;
+
+pub struct Plan {
+    pub view: View,
+    pub log: Option<File>,
+    account: Account,
+    environment: Environment,
+    /// Each policy file, with what it was when it was read.
+    policies: Vec<(PathBuf, Option<Version>)>,
+}
+
+impl Plan {
+    pub fn new(flags: &Flags, policy: &Policy) -> Result<Plan> {
+        let mut account = Account::current()?;
+        account.appear_as(policy.process().uid, policy.process().gid);
+        let workdir = env::current_dir().context("could not find the working directory")?;
+        let agent = flags.ssh_agent.then(ssh_agent).transpose()?;
+        let log = flags.log.as_deref().map(Log::open).transpose()?;
+        let governing = flags.policy.files.iter().chain(&flags.log).map(|path| workdir.join(path));
+        let view = View::plan(&ViewRequest {
+            account: &account,
+            workdir: &workdir,
+            include_workdir: policy.filesystem().include_workdir,
+            grants: &grants(flags, policy, agent.as_ref(), &workdir),
+            governing: &governing.collect::<Vec<_>>(),
+            state: &state_directory(&account)?,
+            program: &flags.command[0],
+        })?;
+
+        let mut environment = Environment::harmless(&account, &view);
+        if let Some(socket) = agent {
+            environment.set("SSH_AUTH_SOCK", socket);
+        }
+        flags.env.iter().try_for_each(|variable| pass(variable, &mut environment))?;
+        let policies = flags.policy.files.iter().map(|path| (path.clone(), version(path))).collect();
+        Ok(Plan { view, log: log.map(Log::keep).transpose()?, account, environment, policies })
+    }
+
+    pub fn start(&self, flags: &Flags, policy: &Policy) -> Result<Started> {
+        let mut host_ports = flags.policy.host_ports.clone();
+        host_ports.sort_unstable();
+        host_ports.dedup();
+        let sandbox = Sandbox {
+            program: &flags.command[0],
+            arguments: &flags.command[1..],
+            environment: &self.environment,
+            account: &self.account,
+            view: &self.view,
+            kernel: Kernel::detect(),
+            require_landlock: policy.requires_landlock(),
+            host_ports: &host_ports,
+        };
+        Ok(sandbox.start()?)
+    }
+
+    pub fn changed_policies(&self) -> impl Iterator<Item = &Path> {
+        let changed =
+            self.policies.iter().filter(|(path, before)| before.is_some() && version(path) != *before);
+        changed.map(|(path, _)| path.as_path())
+    }
+}
+
+/// A file's inode and the time of its last change.
+type Version = (u64, i64, i64);
+
+fn version(path: &Path) -> Option<Version> {
+    fs::metadata(path)
+        .ok()
+        .filter(fs::Metadata::is_file)
+        .map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+}
+
+fn grants(flags: &Flags, policy: &Policy, agent: Option<&PathBuf>, workdir: &Path) -> Vec<Grant> {
+    let lists = [
+        (&policy.filesystem().read_only[..], Access::Read, false),
+        (&policy.filesystem().read_write, Access::Write, false),
+        (&flags.read, Access::Read, true),
+        (&flags.write, Access::Write, true),
+        (&flags.sockets, Access::Socket, true),
+        (agent.map_or(&[], std::slice::from_ref), Access::Socket, true),
+    ];
+    let grants = lists.map(|(paths, access, named)| {
+        paths.iter().map(move |path| Grant { path: workdir.join(path), access, named })
+    });
+    grants.into_iter().flatten().collect()
+}
+
+fn ssh_agent() -> Result<PathBuf> {
+    let socket = env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty());
+    Ok(absolute(
+        socket.context("--ssh-agent needs $SSH_AUTH_SOCK. Start an agent with: eval \"$(ssh-agent)\"")?,
+    )?)
+}
+
+fn state_directory(account: &Account) -> Result<PathBuf> {
+    let chosen = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = chosen.or_else(|| Some(account.home.as_ref()?.join(".local/state")));
+    Ok(base.context("there is no home directory to keep state in. Set XDG_STATE_HOME")?.join("outgate"))
+}
+
+/// Applies one `--env`.
+fn pass(variable: &OsStr, environment: &mut Environment) -> Result<()> {
+    let mut parts = variable.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    let Some(name) = parts.next().filter(|name| !name.is_empty()) else {
+        bail!("--env needs a variable's name, as in --env NAME or --env NAME=VALUE");
+    };
+    match parts.next().map(OsStr::to_owned).or_else(|| env::var_os(name)) {
+        Some(value) => environment.set(name, value),
+        None => say(format_args!("--env {} has no effect, since that variable is not set", name.display())),
+    }
+    Ok(())
+}
+
+/// The `--log` file. Its path is untrusted until the view has been planned, so nothing is written
+/// before, and a file made for it is removed again if the plan fails.
+struct Log<'a> {
+    file: File,
+    made: Option<&'a Path>,
+}
+
+impl<'a> Log<'a> {
+    fn open(path: &'a Path) -> Result<Log<'a>> {
+        let mut options = File::options();
+        options.append(true).mode(0o600).custom_flags((OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32);
+        let opened = match options.clone().create_new(true).open(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                options.open(path).map(|file| Log { file, made: None })
+            }
+            result => result.map(|file| Log { file, made: Some(path) }),
+        };
+        opened.with_context(|| format!("could not open the log {}", path.display()))
+    }
+
+    fn keep(mut self) -> io::Result<File> {
+        self.made = None;
+        fcntl_setfl(&self.file, OFlags::APPEND)?;
+        self.file.try_clone()
+    }
+}
+
+impl Drop for Log<'_> {
+    fn drop(&mut self) {
+        self.made.map(fs::remove_file);
+    }
+}

@@ -1,0 +1,200 @@
+//! Carries bytes between two sockets, untouched. An idle tunnel holds no buffer.
+
+mod pipes;
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{SendFlags, Shutdown, send, shutdown, sockopt};
+use tokio::io::{AsyncRead, Interest, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::net::tcp::ReadHalf;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use self::pipes::Pipes;
+use crate::hello::{self, Opening};
+
+/// A read that fills this much starts a burst of `splice`.
+const COPY_BYTES: usize = 16 << 10;
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a stalled server may keep outgate from exiting.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+/// The client's own keep-alive probes end at the relay, so the relay sends some.
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
+
+thread_local! {
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; COPY_BYTES]);
+}
+
+type Check<'a> = &'a (dyn Fn(Opening) -> io::Result<()> + Sync);
+
+#[derive(Default)]
+pub struct Relay {
+    pipes: Pipes,
+    /// Each tunnel holds a receiver until all that the sandbox sent has been passed on.
+    sending: watch::Sender<()>,
+    bytes_sent: AtomicU64,
+}
+
+impl Relay {
+    /// `inner` leads into the sandbox.
+    pub async fn join(&self, inner: TcpStream, outer: TcpStream) {
+        self.join_checked(inner, outer, None).await;
+    }
+
+    /// Nothing from `inner` is passed on until `check` has accepted its opening. `outer` may speak first.
+    pub(crate) async fn join_checked(
+        &self,
+        mut inner: TcpStream,
+        mut outer: TcpStream,
+        check: Option<Check<'_>>,
+    ) {
+        let sending = self.sending.subscribe();
+        let result = {
+            let ((mut from_inner, to_inner), (mut from_outer, to_outer)) = (inner.split(), outer.split());
+            let (to_inner, to_outer) = (to_inner.as_ref(), to_outer.as_ref());
+            let outward = async {
+                let _sending = sending;
+                if let Some(check) = check {
+                    let opening = read_opening(&mut from_inner, check).await.map_err(|_| Broken::Source)?;
+                    write_all(to_outer, &opening).await.map_err(|_| Broken::Sink)?;
+                }
+                keep_alive(to_outer);
+                self.pump(&mut from_inner, to_outer, &self.bytes_sent).await
+            };
+            let inward = async { self.pump(&mut from_outer, to_inner, &AtomicU64::new(0)).await };
+            both(outward, inward, to_inner).await
+        };
+        // A broken stream must not look like a complete one.
+        if result.is_err() {
+            for stream in [&inner, &outer] {
+                let _ = stream.set_zero_linger();
+            }
+        }
+    }
+
+    /// Waits for what the sandbox sent before it ended to be passed on, as long as that makes progress.
+    pub async fn flush(&self) -> io::Result<()> {
+        loop {
+            let before = self.bytes_sent.load(Relaxed);
+            match timeout(FLUSH_PATIENCE, self.sending.closed()).await {
+                Err(stalled) if self.bytes_sent.load(Relaxed) == before => return Err(stalled.into()),
+                Err(_) => {}
+                Ok(()) => return Ok(()),
+            }
+        }
+    }
+
+    async fn pump(&self, from: &mut ReadHalf<'_>, to: &TcpStream, count: &AtomicU64) -> Result<(), Broken> {
+        loop {
+            let read = read(from, |bytes| {
+                let sent = send(to, bytes, SendFlags::NOSIGNAL)
+                    .or_else(|error| if error == Errno::AGAIN { Ok(0) } else { Err(error) });
+                (bytes.len(), sent.map(|sent| bytes[sent..].to_vec()))
+            });
+            let Some((length, unsent)) = read.await.map_err(|_| Broken::Source)? else {
+                return shutdown(to, Shutdown::Write).map_err(|_| Broken::Sink);
+            };
+            write_all(to, &unsent.map_err(|_| Broken::Sink)?).await.map_err(|_| Broken::Sink)?;
+            count.fetch_add(length as u64, Relaxed);
+            if length == COPY_BYTES {
+                self.pipes.splice(from.as_ref(), to, count).await?;
+            }
+        }
+    }
+}
+
+/// Which end of one direction failed.
+enum Broken {
+    Source,
+    Sink,
+}
+
+/// Runs both directions. When a peer is gone, what it sent before is still delivered to the other.
+async fn both(
+    outward: impl Future<Output = Result<(), Broken>> + Send,
+    inward: impl Future<Output = Result<(), Broken>> + Send,
+    inner: &TcpStream,
+) -> Result<(), Broken> {
+    let (mut outward, mut inward) = (std::pin::pin!(outward), std::pin::pin!(inward));
+    let (first, rest): (_, Pin<&mut (dyn Future<Output = _> + Send)>);
+    tokio::select! {
+        biased;
+        result = &mut outward => (first, rest) = (result, inward),
+        result = &mut inward => (first, rest) = (result, outward),
+    }
+    match first {
+        Err(Broken::Source) => return first,
+        Err(Broken::Sink) => return rest.await.and(first),
+        Ok(()) => {}
+    }
+    // A client that has closed looks like one that only stopped sending, until it is probed.
+    let gone = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        keep_alive(inner);
+        inner.ready(Interest::ERROR).await
+    };
+    tokio::select! {
+        biased;
+        result = rest => result,
+        _ = gone => Err(Broken::Sink),
+    }
+}
+
+fn keep_alive(stream: &TcpStream) {
+    let _ = sockopt::set_tcp_keepidle(stream, KEEP_ALIVE)
+        .and_then(|()| sockopt::set_socket_keepalive(stream, true));
+}
+
+/// Lends the next bytes to `consume`. `None` is the end of the stream.
+async fn read<T>(from: &mut ReadHalf<'_>, mut consume: impl FnMut(&[u8]) -> T) -> io::Result<Option<T>> {
+    poll_fn(|context| {
+        BUFFER.with_borrow_mut(|buffer| {
+            let mut buffer = ReadBuf::new(buffer);
+            ready!(Pin::new(&mut *from).poll_read(context, &mut buffer))?;
+            Poll::Ready(Ok(Some(buffer.filled()).filter(|bytes| !bytes.is_empty()).map(&mut consume)))
+        })
+    })
+    .await
+}
+
+async fn write_all(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[write_with(to, || send(to, bytes, SendFlags::NOSIGNAL)).await?..];
+    }
+    Ok(())
+}
+
+/// Tries first and waits after, since a new socket is writable before the runtime has heard so.
+async fn write_with(to: &TcpStream, mut write: impl FnMut() -> Result<usize, Errno>) -> io::Result<usize> {
+    match write() {
+        Err(Errno::AGAIN) => to.async_io(Interest::WRITABLE, || Ok(write()?)).await,
+        result => Ok(result?),
+    }
+}
+
+/// Returns the client's first bytes, once they have passed the check.
+async fn read_opening(from: &mut ReadHalf<'_>, check: Check<'_>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut more = async |bytes: &mut Vec<u8>| read(from, |more| bytes.extend_from_slice(more)).await;
+    if more(&mut bytes).await?.is_none() {
+        return Ok(bytes);
+    }
+    let mut opening = hello::read(&bytes);
+    if opening == Opening::Incomplete {
+        let rest = async {
+            while opening == Opening::Incomplete && matches!(more(&mut bytes).await, Ok(Some(()))) {
+                opening = hello::read(&bytes);
+            }
+        };
+        let _ = timeout(HELLO_TIMEOUT, rest).await;
+    }
+    check(opening).map(|()| bytes)
+}

@@ -1,0 +1,167 @@
+//! A captured `connect`, kept truthful: it succeeds only once the real server has accepted.
+//!
+//! The caller's socket is pointed at a listener that drops every packet, so it waits in SYN-SENT as it
+//! would for a distant server. To let it through, a second socket on the listener's address connects
+//! back to it, which completes a TCP simultaneous open.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{Shutdown, bind, connect, getpeername, getsockname, shutdown, sockopt};
+
+use super::InnerSockets;
+use super::call::{Call, errno, without_blocking};
+use crate::inside::network::{STAND_IN_PREFIX, STAND_INS, WAITING_PORT};
+
+/// The handshake is on loopback, so it only takes this long if the caller has sabotaged its socket.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A TCP connection that a program inside wants to make. Dropping it refuses it with `EACCES`.
+pub struct Attempt {
+    /// The address that the program gave.
+    pub target: SocketAddr,
+    /// It is on the sandbox's loopback, at one of the ports that lead to the host's.
+    pub is_host_port: bool,
+    /// `None` once the call has returned.
+    call: Option<Call>,
+    socket: OwnedFd,
+    is_v6: bool,
+    is_waiting: bool,
+    sockets: Arc<InnerSockets>,
+}
+
+impl Attempt {
+    pub(super) fn new(
+        call: Call,
+        socket: OwnedFd,
+        is_v6: bool,
+        target: SocketAddr,
+        sockets: Arc<InnerSockets>,
+    ) -> Attempt {
+        Attempt {
+            target,
+            is_host_port: super::is_own(target.ip()),
+            call: Some(call),
+            socket,
+            is_v6,
+            is_waiting: false,
+            sockets,
+        }
+    }
+
+    /// Runs `work` while the caller waits as for any slow server: a non-blocking call returns
+    /// `EINPROGRESS`, and a blocking one stays open to signals and to its own time limit.
+    ///
+    /// If `work` is done at once, the call is left unanswered, so that it can get the exact error.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        tokio::select! {
+            biased;
+            result = &mut work => return result,
+            () = std::future::ready(()) => {}
+        }
+        let limit = match self.start_waiting() {
+            Ok(true) => sockopt::socket_timeout(&self.socket, sockopt::Timeout::Send).ok().flatten(),
+            Ok(false) => return self.returning(Errno::INPROGRESS, work).await,
+            Err(error) => return self.returning(error, work).await,
+        };
+        let Some(limit) = limit else { return work.await };
+        match tokio::time::timeout(limit, &mut work).await {
+            Ok(result) => result,
+            Err(_) => self.returning(Errno::INPROGRESS, work).await,
+        }
+    }
+
+    fn returning<F>(&mut self, error: Errno, then: F) -> F {
+        if let Some(call) = self.call.take() {
+            call.answer(Err(error));
+        }
+        then
+    }
+
+    /// The address that the caller sees as its peer: the one it asked for, where that is a stand-in.
+    fn peer(&self) -> SocketAddrV4 {
+        let is_stand_in =
+            |ip: Ipv4Addr| (ip.to_bits() ^ STAND_INS.to_bits()).leading_zeros() >= STAND_IN_PREFIX.into();
+        let ip = match self.target.ip() {
+            IpAddr::V4(ip) if is_stand_in(ip) => ip,
+            ip if ip.is_loopback() => Ipv4Addr::LOCALHOST,
+            _ => STAND_INS,
+        };
+        SocketAddrV4::new(ip, WAITING_PORT)
+    }
+
+    /// Puts the caller's socket in SYN-SENT. Returns whether it is a blocking one.
+    fn start_waiting(&mut self) -> Result<bool, Errno> {
+        let mut peer = SocketAddr::V4(self.peer());
+        if self.is_v6 {
+            let _ = sockopt::set_ipv6_v6only(&self.socket, false);
+            peer.set_ip(self.peer().ip().to_ipv6_mapped().into());
+        }
+        match without_blocking(&self.socket, || connect(&self.socket, &peer)) {
+            (Err(Errno::INPROGRESS), blocking) => {
+                self.is_waiting = true;
+                Ok(blocking)
+            }
+            (result, _) => Err(result.err().unwrap_or(Errno::ISCONN)),
+        }
+    }
+
+    /// Completes the caller's `connect`, and returns the other end of its connection, non-blocking.
+    pub async fn accept(&mut self) -> io::Result<std::net::TcpStream> {
+        let result = self.join().await;
+        match &result {
+            Ok(_) => {
+                self.is_waiting = false;
+                self.call.take().into_iter().for_each(|call| call.answer(Ok(())));
+            }
+            Err(error) => self.fail(error),
+        }
+        result
+    }
+
+    async fn join(&mut self) -> io::Result<std::net::TcpStream> {
+        let ours = self.sockets.take().await?;
+        if !self.is_waiting {
+            // A call that has returned an error, or was interrupted, no longer wants its connection.
+            if !self.call.as_ref().is_some_and(Call::is_waiting) {
+                return Err(Errno::CONNABORTED.into());
+            }
+            self.start_waiting()?;
+        }
+        let theirs = SocketAddr::try_from(getsockname(&self.socket)?)?;
+        bind(&ours, &self.peer())?;
+        match connect(&ours, &SocketAddr::new(theirs.ip().to_canonical(), theirs.port())) {
+            Ok(()) | Err(Errno::INPROGRESS) => {}
+            Err(error) => return Err(error.into()),
+        }
+        // The kernel has nearly always finished the handshake by now.
+        if getpeername(&ours).is_err() {
+            tokio::time::timeout(JOIN_TIMEOUT, super::local::connected(&ours)).await??;
+        }
+        Ok(ours.into())
+    }
+
+    /// Fails the caller's `connect` with this error. If the call has returned already, the error is
+    /// `ECONNRESET`, the only one that can be put on another process's socket.
+    pub fn fail(&mut self, error: &io::Error) {
+        let call = self.call.take();
+        if std::mem::take(&mut self.is_waiting) {
+            let _ = shutdown(&self.socket, Shutdown::Both);
+            if call.as_ref().is_some_and(Call::is_waiting) {
+                let _ = sockopt::socket_error(&self.socket);
+            }
+        }
+        call.into_iter().for_each(|call| call.answer(Err(errno(error))));
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.fail(&Errno::ACCESS.into());
+    }
+}

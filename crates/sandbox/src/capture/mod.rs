@@ -1,0 +1,171 @@
+//! Stops each `connect` inside, and yields those that would leave the sandbox.
+
+mod attempt;
+mod call;
+mod caller;
+mod local;
+mod sockets;
+mod unix;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::sockopt;
+use rustix::process::Pid;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+pub use self::attempt::Attempt;
+use self::call::{Address, Call};
+use self::caller::Identifier;
+pub use self::caller::{Caller, Program};
+use self::local::Local;
+pub use self::sockets::InnerSockets;
+use self::unix::UnixSockets;
+use crate::account::Ids;
+use crate::channel::{AsyncChannel, Kind};
+use crate::inside::network::{STAND_INS, WAITING_PORT};
+use crate::launch::Sandbox;
+use crate::stamp::Stamp;
+use crate::sys::{self, TcpState};
+use crate::view::Access;
+
+/// What capture needs to know about the sandbox that it serves.
+pub(crate) struct Surroundings {
+    identifier: Identifier,
+    host_ports: Vec<u16>,
+    granted_sockets: Vec<(u64, u64)>,
+    /// Who the command is on the host, if that is not who outgate is.
+    other_user: Option<Ids>,
+    kernel: crate::Kernel,
+}
+
+impl Surroundings {
+    pub fn new(sandbox: &Sandbox, init: Pid, since: Stamp) -> Surroundings {
+        let sockets =
+            sandbox.view.granted(Access::Socket).filter_map(|(path, _)| rustix::fs::stat(path).ok());
+        Surroundings {
+            identifier: Identifier { init: init.as_raw_pid() as u32, user: sandbox.account.host.uid, since },
+            host_ports: sandbox.host_ports.to_vec(),
+            granted_sockets: sockets.map(|socket| (socket.st_dev, socket.st_ino)).collect(),
+            other_user: sandbox.account.is_root.then_some(sandbox.account.host),
+            kernel: sandbox.kernel,
+        }
+    }
+}
+
+pub struct Capture {
+    notifications: Arc<AsyncFd<OwnedFd>>,
+    identifier: Identifier,
+    host_ports: Vec<u16>,
+    local: Local,
+    sockets: Arc<InnerSockets>,
+    control: Arc<AsyncChannel>,
+}
+
+impl Capture {
+    pub(crate) fn new(
+        notifications: OwnedFd,
+        socket_list: OwnedFd,
+        around: Surroundings,
+        sockets: Arc<InnerSockets>,
+        control: Arc<AsyncChannel>,
+    ) -> io::Result<Capture> {
+        let _ = sys::notify::wake_synchronously(notifications.as_fd());
+        let unix = UnixSockets::new(around.granted_sockets, socket_list, around.other_user);
+        Ok(Capture {
+            notifications: Arc::new(sys::watch(notifications, Interest::READABLE)?),
+            identifier: around.identifier,
+            host_ports: around.host_ports,
+            local: Local::new(unix, around.kernel),
+            sockets,
+            control,
+        })
+    }
+
+    /// The next TCP connection that would leave, or `None` once nothing runs inside.
+    pub async fn next(&self) -> io::Result<Option<(Attempt, Caller)>> {
+        loop {
+            let mut ready = self.notifications.readable().await?;
+            // Receiving blocks, and readiness is reported only when it changes.
+            let mut state = [PollFd::new(&*self.notifications, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut state, Some(&Timespec::default())))?;
+            if state[0].revents().contains(PollFlags::HUP) {
+                return Ok(None);
+            }
+            if !state[0].revents().contains(PollFlags::IN) {
+                ready.clear_ready();
+                continue;
+            }
+            // The caller may have been interrupted since.
+            if let Some(attempt) = Call::receive(&self.notifications).and_then(|call| self.sort(call)) {
+                return Ok(Some(attempt));
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Answers every call but an attempt to leave.
+    fn sort(&self, call: Call) -> Option<(Attempt, Caller)> {
+        if call.number() == libc::SYS_kill {
+            self.signal_group(call);
+            return None;
+        }
+        let address = match call.address() {
+            Ok(address) => address,
+            Err(error) => return call.fail(error),
+        };
+        match address.ip() {
+            Some(target) if !is_own(target.ip()) || self.is_host_port(target) => {
+                self.capture(call, address, target)
+            }
+            Some(target) if target.port() == WAITING_PORT => call.fail(Errno::CONNREFUSED),
+            _ => self.local.connect(call, address),
+        }
+    }
+
+    fn is_host_port(&self, target: SocketAddr) -> bool {
+        target.ip() != STAND_INS && self.host_ports.contains(&target.port())
+    }
+
+    fn capture(&self, call: Call, address: Address, target: SocketAddr) -> Option<(Attempt, Caller)> {
+        let (process, socket) = match call.socket() {
+            Ok(found) => found,
+            Err(error) => return call.fail(error),
+        };
+        match sys::tcp_state(socket.as_fd()) {
+            Some(TcpState::Closed) => {}
+            // A signal can restart a call that was answered already, and then EALREADY would be news.
+            Some(TcpState::Connecting) if !call::is_blocking(&socket) => return call.fail(Errno::INPROGRESS),
+            // UDP has nowhere to go, and a TCP socket in use ignores the address.
+            _ => return self.local.connect(call, address),
+        }
+        // Calling `connect` again is one way to ask how the last attempt went.
+        if let Ok(Err(error)) = sockopt::socket_error(&socket) {
+            return call.fail(error);
+        }
+        let caller = self.identifier.identify(&process);
+        call.is_waiting()
+            .then(|| (Attempt::new(call, socket, address.is_v6(), target, self.sockets.clone()), caller))
+    }
+
+    /// `kill(0, …)`, on a kernel where it would also reach the host's processes in the user's job.
+    fn signal_group(&self, call: Call) {
+        // A process that has left the job cannot name it to return.
+        if sys::process::group_of(call.thread().as_raw_pid()) != sys::process::group_of(0) {
+            return call.proceed();
+        }
+        let signal = call.argument(1) as i32;
+        call.answer(Ok(()));
+        let _ = self.control.send(Kind::SignalGroup, signal);
+    }
+}
+
+/// Whether an address is the sandbox itself.
+fn is_own(ip: IpAddr) -> bool {
+    ip.is_loopback() || ip.is_unspecified() || ip == STAND_INS
+}

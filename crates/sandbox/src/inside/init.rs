@@ -1,0 +1,104 @@
+//! What process 1 does while the command runs: reap, pass on signals, and make sockets.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, WaitOptions, wait};
+
+use super::mounts::Root;
+use super::network::{self, Network};
+use crate::channel::{Channel, Kind};
+use crate::sys::signal;
+
+/// The target of `kill` that means everything else in this PID namespace.
+const EVERYONE: libc::pid_t = -1;
+
+pub struct Init<'a> {
+    pub control: &'a Channel,
+    pub sockets: &'a Channel,
+    pub root: Root<'a>,
+    pub _network: Network,
+    pub children: OwnedFd,
+    pub command: Pid,
+}
+
+impl Init<'_> {
+    pub fn serve(self) -> io::Result<()> {
+        // A pipe must report its end when the command closes it, not when init does.
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        rustix::stdio::dup2_stdin(&null)?;
+        rustix::stdio::dup2_stdout(&null)?;
+        rustix::stdio::dup2_stderr(&null)?;
+        loop {
+            let mut events = [
+                PollFd::new(&self.children, PollFlags::IN),
+                PollFd::new(self.control, PollFlags::IN),
+                PollFd::new(self.sockets, PollFlags::IN),
+                PollFd::new(&self.root.changes, PollFlags::PRI),
+            ];
+            retry_on_intr(|| poll(&mut events, None))?;
+            let [child, control, sockets, mounts] = events.map(|event| !event.revents().is_empty());
+            if mounts {
+                self.root.restore();
+            }
+            if child && self.reap()? {
+                return Ok(());
+            }
+            if control {
+                self.obey()?;
+            }
+            if sockets {
+                let made = network::tcp_sockets(self.sockets.receive()?.value);
+                let made: Vec<_> = made.iter().map(AsFd::as_fd).collect();
+                // Too many descriptors may be in flight. An answer without any says so.
+                self.sockets
+                    .send_descriptors(Kind::Sockets, &made)
+                    .or_else(|_| self.sockets.send(Kind::Sockets, 0))?;
+            }
+        }
+    }
+
+    /// Returns whether the command has ended.
+    fn reap(&self) -> io::Result<bool> {
+        let _ = signal::receive(self.children.as_fd());
+        while let Some((pid, status)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
+            if pid != self.command {
+                continue;
+            }
+            if let Some(signal) = status.stopping_signal() {
+                self.control.send(Kind::Stopped, signal)?;
+                continue;
+            }
+            // The supervisor examines the writable trees next, so nothing may still be writing.
+            while signal::kill(EVERYONE, libc::SIGKILL).is_ok()
+                && !matches!(wait(WaitOptions::empty()), Err(Errno::CHILD))
+            {}
+            self.control.send(Kind::Ended, status.as_raw())?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    fn obey(&self) -> io::Result<()> {
+        let message = self.control.receive()?;
+        let targets = match message.kind {
+            Kind::Signal => vec![self.command.as_raw_pid()],
+            Kind::SignalAll => vec![EVERYONE],
+            Kind::SignalGroup => in_outer_group()?,
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        };
+        for target in targets {
+            let _ = signal::kill(target, message.value);
+        }
+        Ok(())
+    }
+}
+
+/// The processes whose group has no number in this namespace, because it is the supervisor's.
+fn in_outer_group() -> io::Result<Vec<libc::pid_t>> {
+    let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(pids.filter(|&pid| pid != 1 && crate::sys::process::group_of(pid) == 0).collect())
+}

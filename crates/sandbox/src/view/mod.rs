@@ -1,0 +1,221 @@
+//! Plans the file system that the command sees. `inside::mounts` builds it.
+
+mod etc;
+mod grants;
+mod home;
+mod protect;
+pub(crate) mod resolve;
+mod toolchains;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::account::{Account, Ids};
+use crate::error::{During, Error, Step};
+use crate::git::Repository;
+
+/// What a granted path may be used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// Connecting to the Unix socket at this path.
+    Socket,
+}
+
+pub struct Grant {
+    /// An absolute path on the host.
+    pub path: PathBuf,
+    pub access: Access,
+    /// The user named it on the command line, so it is worth saying if it has no effect.
+    pub named: bool,
+}
+
+pub struct ViewRequest<'a> {
+    pub account: &'a Account,
+    pub workdir: &'a Path,
+    pub include_workdir: bool,
+    /// Where two grants name one path, the later one holds.
+    pub grants: &'a [Grant],
+    /// Files that govern this run or the next, which the sandbox must not change.
+    pub governing: &'a [PathBuf],
+    /// outgate's state directory. It holds the private homes and is never visible.
+    pub state: &'a Path,
+    pub program: &'a OsStr,
+}
+
+/// Something about the plan that the user may not expect.
+pub enum Note {
+    /// The working directory is too broad to share unasked.
+    WorkdirWithheld(PathBuf),
+    /// No grant covers the working directory, so the command starts in its home.
+    WorkdirNotGranted(PathBuf),
+    Missing(PathBuf),
+    /// The sandbox has a private directory of its own there.
+    Private(PathBuf),
+    /// Root granted a path that only root can read.
+    Unreadable(PathBuf),
+    /// The working directory is a linked worktree, and this, its repository, is not writable.
+    RepositoryNotWritable(PathBuf),
+}
+
+pub(crate) enum Entry {
+    /// A path of the host.
+    Bind(Bind),
+    /// What is already there, made read-only.
+    Sealed,
+    Link(PathBuf),
+    /// An empty, writable file system in memory.
+    Scratch,
+    /// An empty directory, over one that must not be seen.
+    Hidden,
+    /// A read-only file with these contents, in place of the host's.
+    File(Vec<u8>),
+    Proc,
+    Terminals,
+}
+
+pub(crate) struct Bind {
+    pub source: PathBuf,
+    pub access: Access,
+    pub directory: bool,
+    pub device: bool,
+    pub owner: Ids,
+}
+
+impl Bind {
+    fn new(source: PathBuf, metadata: &fs::Metadata, access: Access) -> Bind {
+        let device = source.starts_with("/dev") && !source.starts_with("/dev/shm");
+        Bind { source, access, directory: metadata.is_dir(), device, owner: Ids::owner(metadata) }
+    }
+}
+
+/// Every mount of a sandbox, by the path at which it appears.
+pub struct View {
+    /// Parents sort before their children, which is the order to mount in.
+    pub(crate) entries: BTreeMap<PathBuf, Entry>,
+    /// Directories that must not be renamed, because something protected lies below.
+    pub(crate) pins: BTreeSet<PathBuf>,
+    pub(crate) home: PathBuf,
+    /// The home in the user database, which `$HOME` may differ from.
+    account_home: Option<PathBuf>,
+    pub(crate) workdir: PathBuf,
+    pub(crate) toolchain_roots: Vec<(&'static str, PathBuf)>,
+    pub(crate) repositories: Vec<Repository>,
+    pub notes: Vec<Note>,
+}
+
+impl View {
+    pub fn plan(request: &ViewRequest) -> Result<View, Error> {
+        let home = home::prepare(request).during_for(Step::Home, request.state)?;
+        let mut view = View {
+            entries: BTreeMap::new(),
+            pins: BTreeSet::new(),
+            home: home.inside.clone(),
+            account_home: request.account.listed_home.as_ref().and_then(|home| fs::canonicalize(home).ok()),
+            workdir: request.workdir.to_owned(),
+            toolchain_roots: Vec::new(),
+            repositories: Vec::new(),
+            notes: Vec::new(),
+        };
+        view.add_baseline(home);
+        let named_writable = view.add_grants(request)?;
+        view.add_toolchains(request);
+        view.protect(request, &named_writable)?;
+        view.replace_etc(request.account);
+        view.drop_redundant(request.account);
+        view.pin();
+        if !view.shows_real(request.workdir) && request.workdir != Path::new("/") {
+            let is_explained = view.notes.iter().any(|note| matches!(note, Note::WorkdirWithheld(_)));
+            if !is_explained {
+                view.notes.push(Note::WorkdirNotGranted(request.workdir.to_owned()));
+            }
+            if !view.entries.keys().any(|path| path.starts_with(request.workdir)) {
+                view.workdir = view.home.clone();
+            }
+        }
+        Ok(view)
+    }
+
+    /// Whether the host's file at `path` can be seen inside under the same name.
+    pub fn shows(&self, path: &Path) -> bool {
+        path.is_absolute()
+            && resolve::resolve(path).is_ok_and(|found| {
+                let link_works = |link: &Path| self.entries.contains_key(link) || self.shows_real(link);
+                self.shows_real(&found.real) && found.links.iter().all(|(link, _)| link_works(link))
+            })
+    }
+
+    fn shows_real(&self, path: &Path) -> bool {
+        self.access(path).is_some()
+    }
+
+    /// The access that the sandbox has to the host's file at a real path.
+    pub(crate) fn access(&self, path: &Path) -> Option<Access> {
+        match self.holder(path)? {
+            (at, Entry::Bind(bind)) if bind.source == at => Some(bind.access),
+            (_, Entry::Sealed) => Some(Access::Read),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_writable(&self, path: &Path) -> bool {
+        self.access(path) == Some(Access::Write)
+    }
+
+    /// The innermost mount at or above `path`.
+    fn holder<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Entry)> {
+        path.ancestors()
+            .filter_map(|at| Some((at, self.entries.get(at)?)))
+            .find(|(_, entry)| !matches!(entry, Entry::Link(_)))
+    }
+
+    /// Whether `path` lies in a directory of the host, where nothing may be created to mount on.
+    pub(crate) fn is_on_host(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|parent| self.shows_real(parent))
+    }
+
+    /// The host's paths that are granted with this access.
+    pub(crate) fn granted(&self, access: Access) -> impl Iterator<Item = (&Path, &Bind)> {
+        self.entries.iter().filter_map(move |(at, entry)| match entry {
+            Entry::Bind(bind) if bind.access == access && !bind.device && bind.source == *at => {
+                Some((at.as_path(), bind))
+            }
+            _ => None,
+        })
+    }
+
+    /// Repeats the host's links, so that a granted path works as the user wrote it.
+    fn add_links(&mut self, links: &[(PathBuf, PathBuf)]) {
+        for (at, text) in links {
+            self.entries.entry(at.clone()).or_insert_with(|| Entry::Link(text.clone()));
+        }
+    }
+
+    /// A needless mount is not only slow: a rename across it fails with `EXDEV`.
+    fn drop_redundant(&mut self, account: &Account) {
+        for (at, mut entry) in std::mem::take(&mut self.entries) {
+            let around = self.access(&at);
+            match &entry {
+                Entry::Link(_) if around.is_some() => continue,
+                Entry::Bind(bind) if bind.source == at && !bind.device => match (around, bind.access) {
+                    (Some(Access::Read), Access::Read) => continue,
+                    (Some(Access::Write), Access::Read) => entry = Entry::Sealed,
+                    (Some(Access::Write), Access::Write) => {
+                        let holder = self.holder(&at).map(|(_, entry)| entry);
+                        let same_owner =
+                            matches!(holder, Some(Entry::Bind(outer)) if outer.owner == bind.owner);
+                        if same_owner || !account.is_root {
+                            continue;
+                        }
+                    }
+                    _ => {}
+                },
+                _ => {}
+            }
+            self.entries.insert(at, entry);
+        }
+    }
+}
