@@ -1,0 +1,19 @@
+//! Real programs inside the sandbox. `scripts/test` installs them.
+#![cfg(feature = "full")]
+
+mod databases;
+mod everyday;
+mod maven;
+mod node;
+mod ssh;
+#[path = "../support/mod.rs"]
+mod support;
+mod toolchains;
+
+const NODE: &str = "/usr/bin/node";
+
+/// The output of a command on the machine itself, outside any lab.
+fn machine_says(script: &str) -> String {
+    use support::Run;
+    std::process::Command::new("sh").args(["-ec", script]).run().success().stdout.trim().into()
+}
