@@ -53,7 +53,8 @@ impl Console {
         } else if tally.distinct.len() < MAX_DISTINCT {
             let was_held = (self.hold)();
             if !was_held {
-                self.stderr.send(event.clone());
+                // The line must be out before the caller learns of the refusal and prints its own.
+                self.stderr.send_promptly(event.clone());
             }
             tally.seen.insert(key, tally.distinct.len());
             tally.distinct.push(Repeated { first: event.clone(), count: 1, was_held });

@@ -126,8 +126,9 @@ impl Event {
 /// The one-line form, safe for a terminal.
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (program, rule) =
-            (inert(&self.actor.program()), inert(self.rule.as_ref().map_or("-", Rule::name)));
+        // The line names the rule that let the connection in. The hint names one that only came close.
+        let rule = self.rule.as_ref().filter(|_| self.hint().is_none() || self.engine() == Engine::L7);
+        let (program, rule) = (inert(&self.actor.program()), inert(rule.map_or("-", Rule::name)));
         write!(f, "{} {program}({}) -> {}", self.action(), self.actor.pid, self.to)?;
         write!(f, " [policy:{rule} engine:{}]", self.engine().as_str())?;
         self.reason().map_or(Ok(()), |reason| write!(f, " [reason:{}]", inert(reason)))

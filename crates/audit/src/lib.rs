@@ -1,6 +1,6 @@
 //! The one event that every decision produces, and the places where it goes.
 //!
-//! Recording never waits for a terminal or a disk: writing happens on other threads, and what they
+//! A stuck terminal or disk does not stop connections: writing happens on other threads, and what they
 //! cannot keep up with is counted.
 
 #![forbid(unsafe_code)]

@@ -11,6 +11,9 @@ const MAX_QUEUED: usize = 65_536;
 /// How long to gather items after a write, so that a busy sender need not wake the thread for each.
 const GATHER: Duration = Duration::from_millis(5);
 
+/// How long [`Writer::send_promptly`] waits for an output that is stuck.
+const PATIENCE: Duration = Duration::from_millis(10);
+
 /// What could not be written.
 #[derive(Debug)]
 pub struct Loss {
@@ -36,6 +39,8 @@ struct State<T> {
     output: Option<Box<dyn Write + Send>>,
     thread: Option<JoinHandle<()>>,
     is_idle: bool,
+    /// A sender waits for the queue to be written.
+    is_awaited: bool,
     is_finished: bool,
     loss: Option<Loss>,
 }
@@ -49,8 +54,15 @@ impl<T> State<T> {
 impl<T: Send + 'static> Writer<T> {
     pub fn new(output: impl Write + Send + 'static, format: Format<T>) -> Writer<T> {
         let output: Option<Box<dyn Write + Send>> = Some(Box::new(output));
-        let state =
-            State { queue: Vec::new(), output, thread: None, is_idle: false, is_finished: false, loss: None };
+        let state = State {
+            queue: Vec::new(),
+            output,
+            thread: None,
+            is_idle: false,
+            is_awaited: false,
+            is_finished: false,
+            loss: None,
+        };
         Writer { shared: Arc::new(Shared { state: Mutex::new(state), wake: Condvar::new() }), format }
     }
 
@@ -67,6 +79,15 @@ impl<T: Send + 'static> Writer<T> {
         if mem::take(&mut state.is_idle) {
             self.shared.wake.notify_one();
         }
+    }
+
+    /// Returns once the item is written, unless that takes long.
+    pub fn send_promptly(&self, item: T) {
+        self.send(item);
+        let mut state = self.shared.lock();
+        state.is_awaited = !state.is_idle;
+        self.shared.wake.notify_all();
+        drop(self.shared.wake.wait_timeout_while(state, PATIENCE, |state| state.is_awaited));
     }
 
     pub fn finish(&self) -> Option<Loss> {
@@ -101,13 +122,19 @@ impl<T> Shared<T> {
                 // One write for each, so that runs which share a file do not mix their lines.
                 is_torn = output.write_all(&line).map_err(|error| self.lock().lose(error)).is_err();
             }
-            drop(self.wake.wait_timeout_while(self.lock(), GATHER, |state| !state.is_finished));
+            drop(
+                self.wake
+                    .wait_timeout_while(self.lock(), GATHER, |state| !state.is_finished && !state.is_awaited),
+            );
         }
     }
 
     fn next_batch(&self) -> Option<Vec<T>> {
         let waited = self.wake.wait_while(self.lock(), |state| {
             state.is_idle = state.queue.is_empty() && !state.is_finished;
+            if state.is_idle && mem::take(&mut state.is_awaited) {
+                self.wake.notify_all();
+            }
             state.is_idle
         });
         Some(mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).queue))

@@ -156,12 +156,7 @@ impl Denial {
                 )
             }
             NoBinaries => format!("the rule for {host} has no binaries that can match, so it grants nothing"),
-            WildcardToPrivate => {
-                format!("{}, connection rejected: only a wildcard matches it", self.finding())
-            }
-            ProposedToPrivate => {
-                format!("{}, connection rejected: it was proposed, not declared", self.finding())
-            }
+            WildcardToPrivate | ProposedToPrivate => format!("{}, connection rejected", self.finding()),
             PublicOnly => format!("{}, but its allowed_ips admit public addresses only", self.finding()),
             OutsideAllowedIps => {
                 let allowed = self.grant().and_then(|grant| grant.0.allowed_ips.as_ref());

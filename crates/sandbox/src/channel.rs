@@ -32,8 +32,6 @@ kinds! {
     Go,
     /// To init: send signal `value` to the command.
     Signal,
-    /// To init: send signal `value` to all inside that are in the supervisor's process group.
-    SignalGroup,
     /// To init: send signal `value` to everything inside.
     SignalAll,
     /// To init: make TCP sockets of family `value`. From init: here they are.

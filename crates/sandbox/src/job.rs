@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::Arc;
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, c_int};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, test_kill_process_group, waitpid};
@@ -66,7 +65,7 @@ impl Signals {
 }
 
 pub struct Job {
-    control: Arc<AsyncChannel>,
+    control: AsyncChannel,
     signals: AsyncFd<OwnedFd>,
     original_mask: signal::Set,
     terminal: Option<Terminal>,
@@ -77,7 +76,7 @@ pub struct Job {
 impl Job {
     pub(crate) fn new(
         init: InitProcess,
-        control: Arc<AsyncChannel>,
+        control: AsyncChannel,
         signals: Signals,
         loan: Loan,
     ) -> io::Result<Job> {

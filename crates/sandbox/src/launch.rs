@@ -122,17 +122,10 @@ impl Started {
         let (dns_udp, dns_tcp) = (UdpSocket::from(dns_udp), TcpListener::from(dns_tcp));
         dns_udp.set_nonblocking(true)?;
         dns_tcp.set_nonblocking(true)?;
-        let control = Arc::new(self.control.into_async()?);
         let sockets = Arc::new(InnerSockets::new(self.sockets.into_async()?));
         Ok(Running {
-            capture: Capture::new(
-                notifications,
-                socket_list,
-                self.surroundings,
-                sockets.clone(),
-                control.clone(),
-            )?,
-            job: Job::new(self.init, control, self.signals, self.loan)?,
+            capture: Capture::new(notifications, socket_list, self.surroundings, sockets.clone())?,
+            job: Job::new(self.init, self.control.into_async()?, self.signals, self.loan)?,
             sockets,
             dns_udp: tokio::net::UdpSocket::from_std(dns_udp)?,
             dns_tcp: tokio::net::TcpListener::from_std(dns_tcp)?,

@@ -80,15 +80,15 @@ fn fixes(step: Step, cause: ErrorKind, here: &Surroundings) -> Vec<String> {
         Step::Inspect if here.yama_forbids => one(YAMA),
         Step::Proc => one(CONTAINER),
         _ if !is_refused && cause != ErrorKind::Unsupported => Vec::new(),
-        _ if here.in_container => one(CONTAINER),
         _ => {
-            let filter = here.has_seccomp_filter.then(|| SECCOMP.to_owned());
+            let filter =
+                if here.in_container { Some(CONTAINER) } else { here.has_seccomp_filter.then_some(SECCOMP) };
             let other = match step {
                 Step::Seccomp => None,
                 Step::Inspect if !here.apparmor_restricts => Some(YAMA.to_owned()),
                 _ => Some(apparmor(here)),
             };
-            other.into_iter().chain(filter).collect()
+            filter.map(str::to_owned).into_iter().chain(other).collect()
         }
     }
 }
@@ -107,7 +107,9 @@ pub fn certain(here: &Surroundings) -> impl Iterator<Item = String> {
 fn apparmor(here: &Surroundings) -> String {
     let cause = match here.apparmor_restricts {
         true => "AppArmor withholds privileges in user namespaces from programs without a profile",
-        false => "The usual cause is AppArmor's limit on user namespaces, as in Ubuntu 24.04 and later",
+        false => {
+            "On a host, the usual cause is AppArmor's limit on user namespaces, as in Ubuntu 24.04 and later"
+        }
     };
     let profile = apparmor_profile()
         .lines()
@@ -155,7 +157,7 @@ mod tests {
     #[test]
     fn each_kind_of_machine_gets_its_own_fix() {
         assert!(fix_for(Step::Privileges, |here| here.apparmor_restricts = true).contains("userns,"));
-        assert_eq!(fix_for(Step::Namespaces, |here| here.in_container = true), CONTAINER);
+        assert!(fix_for(Step::Namespaces, |here| here.in_container = true).starts_with(CONTAINER));
         assert_eq!(fix_for(Step::Namespaces, |here| here.user_namespaces_disabled = true), DISABLED);
         assert_eq!(fix_for(Step::Inspect, |here| here.yama_forbids = true), YAMA);
         assert_eq!(fix_for(Step::Namespaces, |here| here.release = "4.4.0-19041-Microsoft".into()), WSL);

@@ -3,6 +3,7 @@
 
 mod policy;
 mod report;
+mod terminal;
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::process::Command;
 pub use outgate_lab::{Lab, Outcome, Run, Running, Server, Side, eventually};
 pub use policy::{ANY_PROGRAM, rule};
 pub use report::{Denial, Denials, Record};
+pub use terminal::Terminal;
 
 pub const CURL: &str = "/usr/bin/curl";
 pub const PYTHON: &str = "/usr/bin/python3";
@@ -133,4 +135,28 @@ fn only<T>(mut items: Vec<T>, context: impl Fn() -> String) -> T {
         context()
     );
     items.remove(0)
+}
+
+/// The Landlock versions at which outgate works differently: the kernel's own, the one of Linux 6.1, and the first.
+pub const KERNELS: [&str; 3] = ["99", "2", "1"];
+
+impl Bed {
+    /// Runs a program of `tests/programs` in a sandbox, on one of the [`KERNELS`].
+    #[track_caller]
+    pub fn python(&self, kernel: &str, flags: &[&str], program: &str, arguments: &[&str]) -> Outcome {
+        let command = [&[PYTHON, self.program(program)], arguments].concat();
+        self.sandbox(flags, &command).env("OUTGATE_LANDLOCK_ABI", kernel).run()
+    }
+
+    /// Asserts that each shell command fails in a sandbox.
+    #[track_caller]
+    pub fn all_fail_inside(&self, flags: &[&str], commands: &[&str]) {
+        let tries = commands
+            .iter()
+            .enumerate()
+            .map(|(number, command)| format!("({command}) && echo worked {number}\n"));
+        let script = tries.collect::<String>() + "echo finished";
+        let outcome = self.sandbox(flags, &["sh", "-c", &script]).run();
+        assert_eq!(outcome.success().stdout, "finished\n", "{commands:#?}: {outcome}");
+    }
 }

@@ -76,7 +76,7 @@ fn check_cell(endpoint: &str, host: &str, ip: &str, class: &str, verdict: Verdic
     } else {
         let denial = curl.denied(&target, if verdict == Guarded { "ssrf" } else { "policy" });
         assert_eq!(denial.program, CURL);
-        denial.reason_has(if verdict == Guarded { ip } else { "" });
+        denial.reason_has(if verdict == Guarded { ip } else { &host });
         bed.record()
             .has(&[("status_detail", &denial.reason), ("actor.process.pid", &denial.pid.to_string())]);
         bed.record().has(&[

@@ -3,6 +3,7 @@
 mod attempt;
 mod call;
 mod caller;
+mod group_signal;
 mod local;
 mod sockets;
 mod unix;
@@ -27,7 +28,6 @@ use self::local::Local;
 pub use self::sockets::InnerSockets;
 use self::unix::UnixSockets;
 use crate::account::Ids;
-use crate::channel::{AsyncChannel, Kind};
 use crate::inside::network::{STAND_INS, WAITING_PORT};
 use crate::launch::Sandbox;
 use crate::stamp::Stamp;
@@ -64,7 +64,6 @@ pub struct Capture {
     host_ports: Vec<u16>,
     local: Local,
     sockets: Arc<InnerSockets>,
-    control: Arc<AsyncChannel>,
 }
 
 impl Capture {
@@ -73,7 +72,6 @@ impl Capture {
         socket_list: OwnedFd,
         around: Surroundings,
         sockets: Arc<InnerSockets>,
-        control: Arc<AsyncChannel>,
     ) -> io::Result<Capture> {
         let _ = sys::notify::wake_synchronously(notifications.as_fd());
         let unix = UnixSockets::new(around.granted_sockets, socket_list, around.other_user);
@@ -83,7 +81,6 @@ impl Capture {
             host_ports: around.host_ports,
             local: Local::new(unix, around.kernel),
             sockets,
-            control,
         })
     }
 
@@ -112,7 +109,7 @@ impl Capture {
     /// Answers every call but an attempt to leave.
     fn sort(&self, call: Call) -> Option<(Attempt, Caller)> {
         if call.number() == libc::SYS_kill {
-            self.signal_group(call);
+            group_signal::deliver(call, self.identifier.init as i32);
             return None;
         }
         let address = match call.address() {
@@ -151,17 +148,6 @@ impl Capture {
         let caller = self.identifier.identify(&process);
         call.is_waiting()
             .then(|| (Attempt::new(call, socket, address.is_v6(), target, self.sockets.clone()), caller))
-    }
-
-    /// `kill(0, …)`, on a kernel where it would also reach the host's processes in the user's job.
-    fn signal_group(&self, call: Call) {
-        // A process that has left the job cannot name it to return.
-        if sys::process::group_of(call.thread().as_raw_pid()) != sys::process::group_of(0) {
-            return call.proceed();
-        }
-        let signal = call.argument(1) as i32;
-        call.answer(Ok(()));
-        let _ = self.control.send(Kind::SignalGroup, signal);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What process 1 does while the command runs: reap, pass on signals, and make sockets.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -84,21 +84,8 @@ impl Init<'_> {
 
     fn obey(&self) -> io::Result<()> {
         let message = self.control.receive()?;
-        let targets = match message.kind {
-            Kind::Signal => vec![self.command.as_raw_pid()],
-            Kind::SignalAll => vec![EVERYONE],
-            Kind::SignalGroup => in_outer_group()?,
-            _ => return Err(io::ErrorKind::InvalidData.into()),
-        };
-        for target in targets {
-            let _ = signal::kill(target, message.value);
-        }
+        let target = if message.kind == Kind::SignalAll { EVERYONE } else { self.command.as_raw_pid() };
+        let _ = signal::kill(target, message.value);
         Ok(())
     }
-}
-
-/// The processes whose group has no number in this namespace, because it is the supervisor's.
-fn in_outer_group() -> io::Result<Vec<libc::pid_t>> {
-    let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    Ok(pids.filter(|&pid| pid != 1 && crate::sys::process::group_of(pid) == 0).collect())
 }

@@ -1,0 +1,87 @@
+//! Git works inside, and cannot be made to run code on the host afterwards.
+#![cfg(feature = "full")]
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+fn repository() -> Bed {
+    let bed = Bed::new();
+    bed.script_outside(
+        "git config --global user.name 'A \"Quoted\" Name'; git config --global user.email a@example.com
+         git config --global credential.helper store
+         git init -q -b main .; git commit -q --allow-empty -m first",
+    );
+    bed
+}
+
+#[test]
+fn commits_carry_the_users_identity_and_can_be_pushed() {
+    let bed = repository();
+    bed.script_outside("git init -q --bare ../remote.git; git remote add origin ../remote.git");
+    let work =
+        "! git config credential.helper; touch f; git add f; git commit -qm second; git push -qu origin main";
+    let outcome = bed.script_inside(&["--write", "../remote.git"], work);
+    assert!(!outcome.success().stderr.contains("outgate:"), "{outcome}");
+    assert_eq!(
+        bed.script_outside("git -C ../remote.git log -1 --format='%an %s' main"),
+        "A \"Quoted\" Name second\n"
+    );
+}
+
+#[test]
+fn hooks_and_config_are_read_only_unless_named() {
+    let bed = repository();
+    bed.script_outside("rm -r .git/hooks");
+    bed.all_fail_inside(
+        &[],
+        &[
+            "git config core.fsmonitor x",
+            "mkdir -p .git/hooks && touch .git/hooks/pre-commit",
+            "mv .git/hooks h",
+            "mv .git g",
+        ],
+    );
+    let named = ["--write", ".git/hooks", "--write", ".git/config"];
+    let outcome = bed.script_inside(&named, "touch .git/hooks/pre-commit; git config alias.st status");
+    outcome.success().stderr_has(".git/hooks/pre-commit").stderr_has(".git/config");
+}
+
+#[test]
+fn other_ways_to_make_git_run_code_are_reported_at_exit() {
+    let bed = repository();
+    bed.script_outside(
+        "mkdir -p .husky/_ old; git config core.hooksPath .husky/_; git init -q old/untouched",
+    );
+    let plant = "git init -q deep/er/nested; mkdir linked; echo 'gitdir: ../x' > linked/.git
+                 touch .husky/pre-commit; echo ../x > .git/commondir";
+    let outcome = bed.script_inside(&[], plant);
+    for path in ["deep/er/nested/.git/config", "linked/.git", ".husky/pre-commit", ".git/commondir"] {
+        outcome.success().stderr_has(path);
+    }
+    assert!(!outcome.stderr.contains("untouched"), "{outcome}");
+}
+
+#[test]
+fn a_linked_worktree_stays_clean_and_commits_once_its_repository_is_granted() {
+    let bed = repository();
+    bed.script_outside("git worktree add -q ../linked");
+    let (linked, common) = (bed.home().join("linked"), bed.project().join(".git").display().to_string());
+    let status = || bed.script_outside("git -C ../linked status --porcelain --ignored");
+    let commit = ["git", "commit", "-q", "--allow-empty", "-m", "inside"];
+
+    bed.sandbox(&[], &commit).current_dir(&linked).run().failure().stderr_has(&format!("--write {common}"));
+    bed.sandbox(&["--write", &common], &commit).current_dir(&linked).run().success();
+    assert_eq!(bed.script_outside("git -C ../linked log -1 --format=%s"), "inside\n");
+    let redirect =
+        format!("echo > .git || touch {common}/hooks/x || echo > {common}/worktrees/linked/commondir");
+    bed.sandbox(&["--write", &common], &["sh", "-c", &redirect]).current_dir(&linked).run().failure();
+    assert_eq!(status(), "");
+
+    let mut run = bed.sandbox(&[], &["sh", "-c", "echo ready; read never"]).current_dir(&linked).start();
+    run.read_line();
+    assert_eq!(status(), "");
+    run.signal(Signal::KILL);
+    run.wait();
+    assert_eq!(status(), "");
+}
