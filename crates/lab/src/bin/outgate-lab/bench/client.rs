@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::rig::{BUFFER_BYTES, HTTP_PORT, PROXY, SINK_PORT, SMALL_BYTES, STREAM_BYTES, discard};
+use super::rig::{BUFFER_BYTES, HTTP_PORT, LAST_BLOCK, PROXY, SINK_PORT, SMALL_BYTES, STREAM_BYTES};
+
+const UPLOAD_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Subcommand)]
 pub enum Load {
@@ -75,16 +77,11 @@ impl Load {
             }),
             Self::Download(route) => {
                 let mut connection = route.get("large", "close", Style::Blocking)?;
-                print_rate(|| discard(&mut connection, STREAM_BYTES, &mut buffer))
+                print_rate(|| discard(&mut connection, STREAM_BYTES, &mut buffer).map(|()| STREAM_BYTES))
             }
             Self::Upload(route) => {
                 let mut connection = route.open(SINK_PORT, Style::Blocking)?;
-                print_rate(|| {
-                    for _ in 0..STREAM_BYTES / BUFFER_BYTES as u64 {
-                        connection.get_mut().write_all(&buffer)?;
-                    }
-                    connection.read_exact(&mut [0])
-                })
+                print_rate(|| upload(&mut connection, &mut buffer))
             }
             Self::Hold { route, count } => {
                 pause()?;
@@ -135,15 +132,39 @@ fn ask(connection: &mut Connection, request: &str) -> io::Result<()> {
     }
 }
 
+/// Reads exactly `length` bytes.
+fn discard(stream: &mut impl Read, length: u64, buffer: &mut [u8]) -> io::Result<()> {
+    let mut rest = stream.take(length);
+    while rest.limit() > 0 {
+        if rest.read(buffer)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(())
+}
+
+/// Sends to the sink for [`UPLOAD_TIME`], waits until it has read everything, and returns how much that was.
+fn upload(connection: &mut Connection, block: &mut [u8]) -> io::Result<u64> {
+    let (started, mut sent) = (Instant::now(), 0);
+    while block[0] != LAST_BLOCK {
+        if started.elapsed() > UPLOAD_TIME {
+            block[0] = LAST_BLOCK;
+        }
+        connection.get_mut().write_all(block)?;
+        sent += block.len() as u64;
+    }
+    connection.read_exact(&mut [0]).map(|()| sent)
+}
+
 fn print_each(count: u16, mut once: impl FnMut() -> io::Result<Duration>) -> io::Result<()> {
     let lines = (0..count).map(|_| Ok(format!("{}\n", once()?.as_secs_f64() * 1e3)));
     io::stdout().write_all(lines.collect::<io::Result<String>>()?.as_bytes())
 }
 
-fn print_rate(transfer: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+fn print_rate(transfer: impl FnOnce() -> io::Result<u64>) -> io::Result<()> {
     let started = Instant::now();
-    transfer()?;
-    writeln!(io::stdout(), "{}", STREAM_BYTES as f64 / 1e9 / started.elapsed().as_secs_f64())
+    let bytes = transfer()?;
+    writeln!(io::stdout(), "{}", bytes as f64 / 1e9 / started.elapsed().as_secs_f64())
 }
 
 fn pause() -> io::Result<()> {

@@ -18,6 +18,7 @@ pub const CLIENT: &str = "lab-client";
 pub const SMALL_BYTES: u64 = 1024;
 pub const STREAM_BYTES: u64 = 1 << 30;
 pub const BUFFER_BYTES: usize = 256 * 1024;
+pub const LAST_BLOCK: u8 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Peer {
@@ -113,19 +114,12 @@ fn await_listener(lab: &Lab, server: &Running, address: &str) {
     });
 }
 
-/// Reads a whole upload, then sends one byte. nginx discards a body in reads so small that it would be the limit.
+/// Reads an upload in blocks, up to one that starts with [`LAST_BLOCK`], then sends one byte. nginx discards a
+/// body in reads so small that it would be the limit.
 fn sink(mut stream: TcpStream) -> io::Result<()> {
-    discard(&mut stream, STREAM_BYTES, &mut vec![0; BUFFER_BYTES])?;
-    stream.write_all(b"\n")
-}
-
-/// Reads exactly `length` bytes.
-pub fn discard(stream: &mut impl Read, length: u64, buffer: &mut [u8]) -> io::Result<()> {
-    let mut rest = stream.take(length);
-    while rest.limit() > 0 {
-        if rest.read(buffer)? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
+    let mut block = vec![0; BUFFER_BYTES];
+    while block[0] != LAST_BLOCK {
+        stream.read_exact(&mut block)?;
     }
-    Ok(())
+    stream.write_all(b"\n")
 }
