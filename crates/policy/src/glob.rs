@@ -58,6 +58,25 @@ impl Glob {
     }
 }
 
+/// The glob that matches exactly this text.
+pub fn literal_glob(text: &str) -> String {
+    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// The one text that a glob without wildcards matches.
+pub(crate) fn unescape(pattern: &str) -> Option<String> {
+    let mut text = String::with_capacity(pattern.len());
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        text.push(match c {
+            '\\' => chars.next()?,
+            _ if SPECIAL.contains(&c) => return None,
+            _ => c,
+        });
+    }
+    Some(text)
+}
+
 fn parse(pattern: &str) -> Result<globset::Glob, globset::Error> {
     GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).empty_alternates(true).build()
 }

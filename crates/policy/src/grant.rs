@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use serde_json::{Map, Value};
 
 use crate::address::Class;
 use crate::allowed_ips::AllowedIps;
@@ -33,6 +34,8 @@ pub(crate) struct Endpoint {
     pub ports: Vec<u16>,
     pub allowed_ips: Option<AllowedIps>,
     pub inspection: Option<Inspection>,
+    /// [`Grant::restrictions`] as JSON text.
+    pub restrictions: Option<Box<str>>,
 }
 
 #[derive(Debug)]
@@ -71,6 +74,23 @@ impl Grant {
     /// The rule's `binaries`, as written.
     pub fn binaries(&self) -> Vec<String> {
         self.0.rule.written.clone()
+    }
+
+    /// Whether the host is an exact name or an IP literal.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.0.host, HostPattern::Exact(_))
+    }
+
+    /// Whether the endpoint's own keys ask for its requests to be read.
+    pub fn is_inspected(&self) -> bool {
+        self.0.inspection.is_some()
+    }
+
+    /// An inspected endpoint's keys as written, except `review` and those that give its host, ports,
+    /// addresses and origin. Empty for any other endpoint.
+    pub fn restrictions(&self) -> Map<String, Value> {
+        let parse = |json| serde_json::from_str(json).expect("the loader wrote this object");
+        self.0.restrictions.as_deref().map(parse).unwrap_or_default()
     }
 
     pub(crate) fn has_programs(&self) -> bool {

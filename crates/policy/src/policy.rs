@@ -23,6 +23,8 @@ pub struct Policy {
     pub(crate) rule_count: usize,
     pub(crate) endpoint_count: usize,
     pub(crate) index: Index,
+    /// The grant of last resort, for learning a policy.
+    pub(crate) any_public: Option<Grant>,
     /// Those that may not be skipped.
     pub(crate) middlewares: Vec<Middleware>,
 }
@@ -93,6 +95,11 @@ impl Policy {
         }
     }
 
+    /// The grants that match host and port, for whichever program, in the order of their rule keys.
+    pub fn grants_for(&self, to: &Destination) -> Vec<Grant> {
+        by_rule(self.index.grants(&canonical(to)))
+    }
+
     /// Whether the user wrote exactly this name, in a rule that grants something.
     pub fn declares(&self, name: &Name) -> bool {
         self.index
@@ -106,15 +113,16 @@ impl Policy {
         lineage: &[Executable],
         applies: impl Fn(&Grant) -> bool,
     ) -> Result<Permit, Denial> {
-        let mut to = to.clone();
-        if let Host::Ip(ip) = to.host {
-            let ip = ip.to_canonical();
-            to.host = Host::Ip(ip);
-            if let class @ Class::Forbidden(_) = classify(ip, &[]) {
-                return Err(Denial::new(&to, DenialKind::Forbidden).at(ip, class));
-            }
+        let to = canonical(to);
+        if let Host::Ip(ip) = to.host
+            && let class @ Class::Forbidden(_) = classify(ip, &[])
+        {
+            return Err(Denial::new(&to, DenialKind::Forbidden).at(ip, class));
         }
-        let grants = by_rule(self.index.grants(&to).filter(|grant| applies(grant)));
+        let mut grants = by_rule(self.index.grants(&to).filter(|grant| applies(grant)));
+        if grants.is_empty() {
+            grants.extend(self.last_resort(&to).cloned());
+        }
         let Some(first) = grants.first() else { return Err(self.nearest_miss(&to, lineage)) };
         let inspected =
             grants.iter().find_map(|grant| Some((grant, grant.0.inspection.clone()?))).or_else(|| {
@@ -125,6 +133,14 @@ impl Policy {
             Some((grant, why)) => Err(Denial::new(&to, DenialKind::NeedsInspection(why)).by(grant)),
             None => Ok(Permit::new(to, grants)),
         }
+    }
+
+    fn last_resort(&self, to: &Destination) -> Option<&Grant> {
+        self.any_public.as_ref().filter(|_| {
+            !to.host.is_local()
+                && !self.index.grants(to).any(Grant::is_inspected)
+                && !self.middlewares.iter().any(|middleware| middleware.selects(&to.host))
+        })
     }
 
     /// Explains why no grant matched, by the one that came closest.
@@ -152,6 +168,13 @@ impl Policy {
             to,
             if allowed.is_empty() { DenialKind::UnknownHost } else { DenialKind::WrongPort { allowed } },
         )
+    }
+}
+
+fn canonical(to: &Destination) -> Destination {
+    match to.host {
+        Host::Ip(ip) => Destination { host: Host::Ip(ip.to_canonical()), port: to.port },
+        Host::Name(_) => to.clone(),
     }
 }
 

@@ -1,12 +1,12 @@
 //! Reads the entries of `binaries`, and ties each to what is on the machine.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::matcher::check_glob;
 use super::sandbox::{absolute, path_text};
 use crate::diagnostic::{Report, Span};
-use crate::glob::{Glob, SPECIAL};
+use crate::glob::{Glob, SPECIAL, literal_glob, unescape};
 use crate::grant::Rule;
 use crate::program::{Binary, Machine, ProgramFile};
 use crate::text::{quoted, quoted_path};
@@ -19,6 +19,29 @@ pub(super) struct Programs<'m> {
     directories: HashMap<PathBuf, Option<PathBuf>>,
 }
 
+/// A machine on which every path stands for itself.
+pub(super) struct AsWritten;
+
+impl Machine for AsWritten {
+    fn home(&self) -> Option<&Path> {
+        None
+    }
+
+    fn program(&self, _: &Path) -> ProgramFile {
+        ProgramFile::Missing
+    }
+
+    fn real_directory(&self, _: &Path) -> Option<PathBuf> {
+        None
+    }
+}
+
+/// The entry of `binaries` that matches this absolute path and no other.
+pub fn literal_program(path: &str) -> String {
+    // Only a star makes an entry a glob.
+    if path.contains('*') { literal_glob(path) } else { path.into() }
+}
+
 impl<'m> Programs<'m> {
     pub fn new(machine: &'m dyn Machine) -> Self {
         Self { machine, files: HashMap::new(), directories: HashMap::new() }
@@ -28,10 +51,14 @@ impl<'m> Programs<'m> {
         let mut rule = Rule { key: key.into(), written: Vec::new(), binaries: Vec::new() };
         for entry in entries {
             let Some(node) = path_node(entry, report) else { continue };
-            let Some(text) = path_text(node, report) else { continue };
-            rule.written.push(text.into());
+            let Some(written) = node.text(report) else { continue };
+            let literal = written.contains('*').then(|| unescape(written)).flatten();
+            let Some(text) = path_text(literal.as_deref().unwrap_or(written), node.span, report) else {
+                continue;
+            };
+            rule.written.push(written.into());
             rule.binaries.extend(match text {
-                "/**" | "**" => Some(Binary::Every),
+                "/**" | "**" if literal.is_none() => Some(Binary::Every),
                 _ if text.ends_with('/') => {
                     let fix = "add `**` to cover every program below the directory";
                     report.warn(
@@ -41,7 +68,7 @@ impl<'m> Programs<'m> {
                     );
                     None
                 }
-                _ if text.contains('*') => self.glob(text, node.span, report),
+                _ if literal.is_none() && text.contains('*') => self.glob(text, node.span, report),
                 _ => self.exact(text, node.span, report),
             });
         }

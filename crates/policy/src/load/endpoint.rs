@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::protocol;
+use ipnet::IpNet;
+
+use super::{protocol, restrictions};
 use crate::address::{Class, classify, classify_range};
 use crate::allowed_ips::AllowedIps;
 use crate::diagnostic::{Report, Span};
@@ -30,8 +32,17 @@ pub(super) fn read(node: &Node, rule: &Arc<Rule>, origin: Origin, report: &mut R
     let skips_tls = fields.choice("tls", &["skip", "terminate", "passthrough"], report) == Some("skip");
     let inspection = protocol::read(&fields, host.as_ref(), report);
     let source = report.place(node.span);
-    let endpoint =
-        Endpoint { rule: Arc::clone(rule), source, origin, host: host?, ports, allowed_ips, inspection };
+    let restrictions = inspection.is_some().then(|| restrictions::keep(node));
+    let endpoint = Endpoint {
+        rule: Arc::clone(rule),
+        source,
+        origin,
+        host: host?,
+        ports,
+        allowed_ips,
+        inspection,
+        restrictions,
+    };
     Some(Written { grant: Grant(Arc::new(endpoint)), span: node.span, skips_tls })
 }
 
@@ -174,28 +185,14 @@ fn read_allowed_ips(fields: &Fields, report: &mut Report) -> Option<AllowedIps> 
             allowed.public = true;
             continue;
         }
-        let Some(range) = AllowedIps::parse_range(text) else {
-            let fix = match nearest(text, ["public"]) {
-                Some(_) => "did you mean `public`?",
-                None => {
-                    "write an address such as `10.0.1.42`, a range such as `10.0.0.0/16`, or the word `public`"
-                }
-            };
-            report.error(node.span, format!("{} is not an address or a range", quoted(text)), fix);
-            continue;
+        let range = match checked_range(text) {
+            Ok(range) => range,
+            Err((message, fix)) => {
+                report.error(node.span, message, fix);
+                continue;
+            }
         };
-        if let Class::Forbidden(what) = classify_range(range.trunc(), &[]) {
-            let fix = if what == "loopback" {
-                "remove it; `--host-port PORT` shares a port of this machine's loopback"
-            } else {
-                "remove it"
-            };
-            report.error(
-                node.span,
-                format!("{} in `allowed_ips` is forbidden ({what}), and no rule can allow it", quoted(text)),
-                fix,
-            );
-        } else if range != range.trunc() {
+        if range != range.trunc() {
             let fix =
                 format!("write `{}` for the range, or `{}` for the one address", range.trunc(), range.addr());
             report.warn(node.span, format!("{} covers all of {}", quoted(text), range.trunc()), fix);
@@ -203,4 +200,28 @@ fn read_allowed_ips(fields: &Fields, report: &mut Report) -> Option<AllowedIps> 
         allowed.ranges.push(range.trunc());
     }
     Some(allowed)
+}
+
+/// Reads one address or range as `allowed_ips` does, and clears its host bits. The word `public` is no range.
+pub fn parse_allowed_ip(text: &str) -> Result<IpNet, String> {
+    checked_range(text).map(|range| range.trunc()).map_err(|(message, _)| message)
+}
+
+/// The range with its host bits, or a message and a fix.
+fn checked_range(text: &str) -> Result<IpNet, (String, &'static str)> {
+    let Some(range) = AllowedIps::parse_range(text) else {
+        let fix = match nearest(text, ["public"]) {
+            Some(_) => "did you mean `public`?",
+            None => {
+                "write an address such as `10.0.1.42`, a range such as `10.0.0.0/16`, or the word `public`"
+            }
+        };
+        return Err((format!("{} is not an address or a range", quoted(text)), fix));
+    };
+    let Class::Forbidden(what) = classify_range(range.trunc(), &[]) else { return Ok(range) };
+    let fix = match what {
+        "loopback" => "remove it; `--host-port PORT` shares a port of this machine's loopback",
+        _ => "remove it",
+    };
+    Err((format!("{} in `allowed_ips` is forbidden ({what}), and no rule can allow it", quoted(text)), fix))
 }

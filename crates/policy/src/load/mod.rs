@@ -7,9 +7,13 @@ mod matcher;
 mod middleware;
 mod network;
 mod protocol;
+mod restrictions;
 mod sandbox;
 
 use std::sync::Arc;
+
+pub use binaries::literal_program;
+pub use endpoint::parse_allowed_ip;
 
 use crate::diagnostic::{Diagnostic, Report, Span};
 use crate::grant::{Endpoint, Grant, Origin, Rule};
@@ -21,7 +25,7 @@ use crate::policy::Policy;
 use crate::program::{Binary, Machine};
 use crate::text::{inert, quoted};
 use crate::yaml::{self, Fields, schema};
-use binaries::Programs;
+use binaries::{AsWritten, Programs};
 use sandbox::Sandbox;
 
 /// The size of the largest file that loads. Read one byte more to have a larger one refused.
@@ -35,6 +39,7 @@ pub struct Loader<'m> {
     programs: Programs<'m>,
     sandbox: Sandbox,
     grants: Vec<Grant>,
+    any_public: Option<Grant>,
     rule_count: usize,
     middlewares: Vec<Middleware>,
     diagnostics: Vec<Diagnostic>,
@@ -54,6 +59,7 @@ impl<'m> Loader<'m> {
             programs: Programs::new(machine),
             sandbox: Sandbox::default(),
             grants: Vec::new(),
+            any_public: None,
             rule_count: 0,
             middlewares: Vec::new(),
             diagnostics: Vec::new(),
@@ -86,6 +92,20 @@ impl<'m> Loader<'m> {
         self.diagnostics.extend(diagnostics);
     }
 
+    /// Adds rules that the advisor wrote. The sandbox chose their `binaries`, so each is taken as written:
+    /// the machine is not asked about it, and no symlink is followed.
+    pub fn add_approved(&mut self, name: &str, yaml: &str) {
+        let usual = std::mem::replace(&mut self.programs, Programs::new(&AsWritten));
+        self.add_file(name, yaml.as_bytes());
+        self.programs = usual;
+    }
+
+    /// Lets every program reach public addresses, as a proposed grant with the key `rule`. It applies only
+    /// where no other grant matches, and never where the requests of any program are inspected.
+    pub fn add_any_public(&mut self, rule: &str) {
+        self.any_public = Some(for_every_program(rule, Origin::Proposed, HostPattern::Any, Vec::new()));
+    }
+
     /// Declares `HOST[:PORT]` for every program. The port defaults to 443.
     pub fn add_allow(&mut self, spec: &str) {
         let flag = format!("{ALLOW_FLAG} {}", quoted(spec));
@@ -102,19 +122,7 @@ impl<'m> Loader<'m> {
             self.diagnostics.push(Diagnostic::new(false, &format!("{flag}: {message}"), &fix));
         }
         self.rule_count += 1;
-        self.grants.push(Grant(Arc::new(Endpoint {
-            rule: Arc::new(Rule {
-                key: ALLOW_FLAG.into(),
-                written: vec!["/**".into()],
-                binaries: vec![Binary::Every],
-            }),
-            source: ALLOW_FLAG.into(),
-            origin: Origin::Declared,
-            host,
-            ports: vec![port],
-            allowed_ips: None,
-            inspection: None,
-        })));
+        self.grants.push(for_every_program(ALLOW_FLAG, Origin::Declared, host, vec![port]));
     }
 
     pub fn finish(self) -> Loaded {
@@ -128,6 +136,7 @@ impl<'m> Loader<'m> {
                 rule_count: self.rule_count,
                 endpoint_count: self.grants.len(),
                 index,
+                any_public: self.any_public,
                 middlewares: self.middlewares,
             }
         });
@@ -152,6 +161,21 @@ impl<'m> Loader<'m> {
         self.rule_count += rules.len();
         self.grants.extend(endpoints.into_iter().map(|written| written.grant));
     }
+}
+
+/// The plain grant that a flag stands for.
+fn for_every_program(flag: &str, origin: Origin, host: HostPattern, ports: Vec<u16>) -> Grant {
+    let rule = Rule { key: flag.into(), written: vec!["/**".into()], binaries: vec![Binary::Every] };
+    Grant(Arc::new(Endpoint {
+        rule: Arc::new(rule),
+        source: flag.into(),
+        origin,
+        host,
+        ports,
+        allowed_ips: None,
+        inspection: None,
+        restrictions: None,
+    }))
 }
 
 /// A preset has a header in place of a version.

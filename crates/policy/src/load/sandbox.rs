@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::diagnostic::Report;
+use crate::diagnostic::{Report, Span};
 use crate::policy::{Filesystem, Process};
 use crate::text::quoted;
 use crate::yaml::{Fields, Node, schema};
@@ -47,11 +47,10 @@ impl Sandbox {
 }
 
 /// The text of a path, unless no file could have it.
-pub(super) fn path_text<'n>(node: &'n Node, report: &mut Report) -> Option<&'n str> {
-    let text = node.text(report)?;
+pub(super) fn path_text<'n>(text: &'n str, span: Span, report: &mut Report) -> Option<&'n str> {
     if text.len() > MAX_PATH_BYTES || text.contains('\0') {
         report.error(
-            node.span,
+            span,
             format!("a path has at most {MAX_PATH_BYTES} bytes, and no NUL"),
             "correct the path",
         );
@@ -97,7 +96,7 @@ fn read_filesystem(sum: &mut Filesystem, section: &Fields, home: Option<&Path>, 
 }
 
 fn read_path(node: &Node, home: Option<&Path>, report: &mut Report) -> Option<PathBuf> {
-    let text = path_text(node, report)?;
+    let text = path_text(node.text(report)?, node.span, report)?;
     if text.split('/').any(|component| component == "..") {
         report.error(node.span, format!("{} holds `..`", quoted(text)), "write the path that it leads to");
         return None;

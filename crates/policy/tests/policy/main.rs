@@ -1,6 +1,7 @@
 //! The crate through its public API, with real YAML and an imaginary machine. Nothing here opens a socket.
 
 mod addresses;
+mod advisor;
 mod bad_input;
 mod binaries;
 mod denials;
