@@ -1,0 +1,94 @@
+//! The files and variables through which clients come to trust the run's CA.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::certificate::{Certificate, blocks};
+use crate::host::{self, Bundle};
+use crate::{Authority, Result, Verifier, java, nss};
+
+const OWN_DIRECTORY: &str = "/run/outgate";
+
+/// Each names a PEM bundle. What it names on the host is merged into what it names inside.
+const BUNDLE_VARIABLES: &[&str] = &[
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+];
+
+/// What the sandbox must show.
+pub struct Stores {
+    /// Files to mount read-only. Each path is free of links, and is a file of the host, or lies below
+    /// `/run/outgate` or the home directory.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    pub variables: Vec<(&'static str, OsString)>,
+}
+
+/// Makes clients trust the run's CA, the verifier's extra CAs and what the host trusts. `home` is the
+/// home directory as the sandbox sees it. `thorough` adds the stores of Java and Chromium.
+pub fn stores(authority: &Authority, verifier: &Verifier, home: &Path, thorough: bool) -> Result<Stores> {
+    let mut bundle = Bundle::of_system()?;
+    let users = bundle.lacks(BUNDLE_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from).collect());
+    let mut added = vec![&authority.certificate];
+    extend(&mut added, verifier.extra.iter().chain(&users));
+
+    let mut stores = Stores { files: Vec::new(), variables: Vec::new() };
+    if thorough {
+        let system: Vec<_> = blocks(&bundle.pem).filter_map(Certificate::decode).collect();
+        stores.add_java(&system, &added);
+        stores.add_chromium(&system, &added, home)?;
+    }
+    bundle.pem.push(b'\n');
+    for certificate in added {
+        bundle.pem.extend(certificate.pem().as_bytes());
+    }
+    let path = bundle.path.unwrap_or_else(|| Path::new(OWN_DIRECTORY).join("ca-bundle.pem"));
+    stores.variables.extend(BUNDLE_VARIABLES.iter().map(|&name| (name, path.clone().into())));
+    stores.files.push((path, bundle.pem));
+    Ok(stores)
+}
+
+impl Stores {
+    /// A JDK from an archive has a store of its own, at a path that cannot be known. Only an option
+    /// reaches it, and Java announces every variable that can carry one.
+    fn add_java(&mut self, system: &[Certificate], added: &[&Certificate]) {
+        let all: Vec<_> = system.iter().chain(added.iter().copied()).collect();
+        let path = host::java_store().unwrap_or_else(|| Path::new(OWN_DIRECTORY).join("cacerts"));
+        let mut option = OsString::from("-Djavax.net.ssl.trustStore=");
+        option.push(&path);
+        self.variables.push(("JAVA_TOOL_OPTIONS", option));
+        self.files.push((path, java::store(&all)));
+    }
+
+    /// Chromium brings its own public CAs, and would exempt them from its stricter checks if they were
+    /// added here. So of the system's bundle it gets only the administrator's additions.
+    fn add_chromium(&mut self, system: &[Certificate], added: &[&Certificate], home: &Path) -> Result<()> {
+        let local = host::local_certificates();
+        let mut all = added.to_vec();
+        extend(&mut all, local.iter().filter(|certificate| system.contains(certificate)));
+        let (users, ours) = (home.join(nss::USER_DIRECTORY), Path::new(OWN_DIRECTORY).join("nssdb"));
+        self.files.push((users.join(nss::MODULES_FILE), nss::modules(&users, &ours)));
+        self.files.push((ours.join(nss::DATABASE_FILE), nss::database(&all)?));
+        Ok(())
+    }
+}
+
+/// Adds those that are not there yet.
+fn extend<'a>(list: &mut Vec<&'a Certificate>, more: impl Iterator<Item = &'a Certificate>) {
+    for certificate in more {
+        if !list.contains(&certificate) {
+            list.push(certificate);
+        }
+    }
+}
