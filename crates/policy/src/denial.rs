@@ -11,10 +11,10 @@ use ipnet::IpNet;
 use crate::address::Class;
 use crate::grant::Grant;
 use crate::host::{Destination, Host};
-use crate::inspection::Inspection;
+use crate::inspection::Unenforceable;
 use crate::text::{inert, quoted};
 
-const MAX_REASON_BYTES: usize = 255;
+pub(crate) const MAX_REASON_BYTES: usize = 255;
 
 /// How many ports or programs a reason names. A denial keeps one more, to tell that there are others.
 pub(crate) const SHOWN: usize = 6;
@@ -61,7 +61,9 @@ pub enum DenialKind {
     Forbidden,
     /// There was no answer to judge.
     NoAddress,
-    NeedsInspection(Inspection),
+    /// The connection is inspected, which [`Policy::decide`](crate::Policy::decide) does not allow.
+    NeedsInspection,
+    CannotEnforce(Unenforceable),
     /// A TLS hello names a host that the program may not reach at the dialled address.
     Fronting,
 }
@@ -129,7 +131,8 @@ impl Denial {
             | RangeNotPrivate { .. }
             | Forbidden
             | NoAddress => Engine::Ssrf,
-            NeedsInspection(_) => Engine::L7,
+            NeedsInspection => Engine::L7,
+            CannotEnforce(_) => Engine::L7,
         }
     }
 
@@ -168,8 +171,11 @@ impl Denial {
             }
             Forbidden => format!("{}; no rule can allow it", self.finding()),
             NoAddress => format!("{host} resolves to no address"),
-            NeedsInspection(why) => {
-                format!("{host} needs request inspection ({why}), which this version of outgate does not do")
+            NeedsInspection => {
+                format!("{host} needs request inspection, which this version of outgate does not do")
+            }
+            CannotEnforce(what) => {
+                format!("the policy for {host} asks for {what}, which outgate cannot enforce")
             }
             Fronting => {
                 let ip = self.address().map(|(ip, _)| ip.to_string()).unwrap_or_default();
@@ -184,11 +190,7 @@ impl Denial {
     /// The next step, in a sentence or two.
     pub fn hint(&self) -> String {
         use DenialKind::*;
-        let rule = match self.grant() {
-            Some(grant) if grant.source() == grant.rule() => format!("the {} flag", grant.rule()),
-            Some(grant) => format!("rule {} ({})", quoted(grant.rule()), grant.source()),
-            None => "its rule".into(),
-        };
+        let rule = rule_in_hint(self.grant());
         let loopback = matches!(self.address(), Some((_, Class::Forbidden("loopback"))));
         match self.kind() {
             UnknownHost | Forbidden if loopback || self.0.to.host.is_local() => {
@@ -214,10 +216,16 @@ impl Denial {
             ),
             Forbidden => "No policy opens this kind of address. Check the host and what it resolves to.".into(),
             NoAddress => "Check that the name resolves outside the sandbox.".into(),
-            NeedsInspection(Inspection::Middleware(key)) => {
+            CannotEnforce(Unenforceable::Middleware(key)) => {
                 format!("To let this traffic pass unread, take the host out of the `endpoints` of middleware {}.", quoted(key))
             }
-            NeedsInspection(_) => format!(
+            CannotEnforce(Unenforceable::SqlRules) => format!(
+                "Limit the database account instead, and remove the SQL rules from the endpoint in {rule}. A plain rule beside it does not override it."
+            ),
+            CannotEnforce(Unenforceable::SkippedTls) => {
+                format!("Remove `tls: skip` from the endpoint in {rule}, or remove what asks for its requests to be read.")
+            }
+            NeedsInspection => format!(
                 "If every request to this host is acceptable, remove the protocol, request rules and credential keys from the endpoint in {rule}. A plain rule beside it does not override it."
             ),
             Fronting => "Have the program connect to the name that it sends in its TLS hello; that name needs a rule of its own.".into(),
@@ -244,6 +252,14 @@ impl Denial {
             }
             (Host::Ip(_), _) => format!("the destination is {adjective} address {ip}"),
         }
+    }
+}
+
+pub(crate) fn rule_in_hint(grant: Option<&Grant>) -> String {
+    match grant {
+        Some(grant) if grant.source() == grant.rule() => format!("the {} flag", grant.rule()),
+        Some(grant) => format!("rule {} ({})", quoted(grant.rule()), grant.source()),
+        None => "its rule".into(),
     }
 }
 

@@ -1,24 +1,44 @@
-//! Path globs that cost nothing until they are used.
+//! Globs that cost nothing until they are used.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use globset::{GlobBuilder, GlobSet};
+use globset::GlobBuilder;
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 
 pub(crate) const MAX_GLOB_BYTES: usize = 1024;
 pub(crate) const MAX_GLOB_BRACES: usize = 32;
 pub(crate) const SPECIAL: [char; 6] = ['*', '?', '[', '{', '}', '\\'];
 
-/// A glob over a path that starts with `/`. The two usual shapes need no regular expression.
 #[derive(Debug)]
-pub(crate) enum Glob {
-    /// `/**`
-    Everything,
-    /// `/name*`, held without its star.
-    Stem(Box<str>),
-    /// Anything else, compiled at its first use.
-    General(Box<str>, OnceLock<Option<GlobSet>>),
+pub(crate) struct Glob {
+    pattern: Box<str>,
+    /// The length of the text before the first special character.
+    literal: usize,
+    rest: Rest,
+    style: Style,
+}
+
+/// What follows the literal start. The usual shapes need no regular expression.
+#[derive(Debug)]
+enum Rest {
+    Nothing,
+    Anything,
+    /// Anything without the separator.
+    Segment,
+    /// Compiled at its first use. `None` if it does not compile.
+    General(OnceLock<Option<Regex>>),
+    Broken,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Style {
+    separator: u8,
+    /// `*` crosses the separator.
+    crosses: bool,
+    /// What a pattern that cannot be read answers.
+    if_broken: bool,
 }
 
 pub(crate) enum GlobError {
@@ -26,35 +46,77 @@ pub(crate) enum GlobError {
     Syntax(String),
 }
 
+impl Style {
+    pub const PATH: Self = Self { separator: b'/', crosses: false, if_broken: false };
+    pub const NAME: Self = Self { separator: b'.', ..Self::PATH };
+
+    pub fn crossing(self, crosses: bool) -> Self {
+        Self { crosses, ..self }
+    }
+
+    /// For a glob that restricts: if it is broken, it matches everything.
+    pub fn restricting(self, restricts: bool) -> Self {
+        Self { if_broken: restricts, ..self }
+    }
+}
+
 impl Glob {
     pub fn check(pattern: &str) -> Result<(), GlobError> {
         if pattern.len() > MAX_GLOB_BYTES || pattern.matches('{').count() > MAX_GLOB_BRACES {
             return Err(GlobError::TooLarge);
         }
-        if pattern.contains(['[', '{', '}', '\\']) {
-            parse(pattern).map_err(|error| GlobError::Syntax(error.kind().to_string()))?;
-        }
-        Ok(())
+        check_syntax(pattern).map_err(|error| GlobError::Syntax(error.kind().to_string()))
     }
 
-    /// A pattern that fails [`Glob::check`] matches nothing.
-    pub fn new(pattern: &str) -> Self {
-        match pattern.strip_suffix('*') {
-            Some("/*") => Self::Everything,
-            Some(stem) if !stem.contains(SPECIAL) => Self::Stem(stem.into()),
-            _ => Self::General(pattern.into(), OnceLock::new()),
+    pub fn new(pattern: &str, style: Style) -> Self {
+        let literal = pattern.find(SPECIAL).unwrap_or(pattern.len());
+        let (start, rest) = pattern.split_at(literal);
+        let starts_segment = start.bytes().last().is_none_or(|last| last == style.separator);
+        let rest = match rest {
+            "" => Rest::Nothing,
+            "**" if starts_segment => Rest::Anything,
+            "*" | "**" if style.crosses => Rest::Anything,
+            "*" | "**" => Rest::Segment,
+            _ if check_syntax(pattern).is_err() => Rest::Broken,
+            _ => Rest::General(OnceLock::new()),
+        };
+        Self { pattern: pattern.into(), literal, rest, style }
+    }
+
+    pub fn matches(&self, value: impl AsRef<[u8]>) -> bool {
+        let value = value.as_ref();
+        match (&self.rest, value.strip_prefix(&self.pattern.as_bytes()[..self.literal])) {
+            (Rest::Broken, _) => self.style.if_broken,
+            (_, None) => false,
+            (Rest::Nothing, Some(rest)) => rest.is_empty(),
+            (Rest::Anything, Some(_)) => true,
+            (Rest::Segment, Some(rest)) => !rest.contains(&self.style.separator),
+            (Rest::General(compiled), Some(_)) => match compiled.get_or_init(|| self.compile()) {
+                Some(regex) => regex.is_match(&*self.with_slashes(value)),
+                None => self.style.if_broken,
+            },
         }
     }
 
-    pub fn matches(&self, path: &[u8]) -> bool {
-        match self {
-            Self::Everything => path.starts_with(b"/"),
-            Self::Stem(stem) => path.strip_prefix(stem.as_bytes()).is_some_and(|rest| !rest.contains(&b'/')),
-            Self::General(pattern, compiled) => compiled
-                .get_or_init(|| GlobSet::new([parse(pattern).ok()?]).ok())
-                .as_ref()
-                .is_some_and(|set| set.is_match(OsStr::from_bytes(path))),
-        }
+    fn compile(&self) -> Option<Regex> {
+        let pattern = self.with_slashes(self.pattern.as_bytes());
+        let glob = parse(str::from_utf8(&pattern).ok()?, self.style.crosses).ok()?;
+        Regex::builder()
+            .syntax(syntax::Config::new().utf8(false).dot_matches_new_line(true))
+            .configure(Regex::config().utf8_empty(false))
+            .build(glob.regex())
+            .ok()
+    }
+
+    /// The parser knows only `/` as a separator, so any other trades places with it.
+    fn with_slashes<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+        let separator = self.style.separator;
+        let trade = |&byte: &u8| match byte {
+            b'/' => separator,
+            _ if byte == separator => b'/',
+            _ => byte,
+        };
+        if separator == b'/' { text.into() } else { text.iter().map(trade).collect() }
     }
 }
 
@@ -77,6 +139,14 @@ pub(crate) fn unescape(pattern: &str) -> Option<String> {
     Some(text)
 }
 
-fn parse(pattern: &str) -> Result<globset::Glob, globset::Error> {
-    GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).empty_alternates(true).build()
+fn check_syntax(pattern: &str) -> Result<(), globset::Error> {
+    if pattern.contains(['[', '{', '}', '\\']) { parse(pattern, false).map(drop) } else { Ok(()) }
+}
+
+fn parse(pattern: &str, crosses: bool) -> Result<globset::Glob, globset::Error> {
+    GlobBuilder::new(pattern)
+        .literal_separator(!crosses)
+        .backslash_escape(true)
+        .empty_alternates(true)
+        .build()
 }

@@ -10,8 +10,9 @@ use crate::address::Class;
 use crate::allowed_ips::AllowedIps;
 use crate::denial::DenialKind;
 use crate::host_pattern::HostPattern;
-use crate::inspection::Inspection;
+use crate::inspection::{Inspection, Unenforceable};
 use crate::program::{Binary, Executable};
+use crate::rules::Rules;
 
 /// An endpoint together with its rule's programs. It shares nothing with any other grant's trust.
 #[derive(Clone, Debug)]
@@ -33,9 +34,8 @@ pub(crate) struct Endpoint {
     pub host: HostPattern,
     pub ports: Vec<u16>,
     pub allowed_ips: Option<AllowedIps>,
-    pub inspection: Option<Inspection>,
-    /// [`Grant::restrictions`] as JSON text.
-    pub restrictions: Option<Box<str>>,
+    pub skips_tls: bool,
+    pub inspection: Option<Box<Inspection>>,
 }
 
 #[derive(Debug)]
@@ -90,7 +90,19 @@ impl Grant {
     /// addresses and origin. Empty for any other endpoint.
     pub fn restrictions(&self) -> Map<String, Value> {
         let parse = |json| serde_json::from_str(json).expect("the loader wrote this object");
-        self.0.restrictions.as_deref().map(parse).unwrap_or_default()
+        self.0.inspection.as_ref().map(|inspection| parse(&inspection.restrictions)).unwrap_or_default()
+    }
+
+    pub(crate) fn is_declared(&self) -> bool {
+        self.0.origin == Origin::Declared
+    }
+
+    pub(crate) fn rules(&self) -> Option<&Rules> {
+        self.0.inspection.as_ref()?.rules.as_ref()
+    }
+
+    pub(crate) fn unenforceable(&self) -> Option<&Unenforceable> {
+        self.0.inspection.as_ref()?.unenforceable.as_ref()
     }
 
     pub(crate) fn has_programs(&self) -> bool {

@@ -63,7 +63,7 @@ impl Name {
 
 impl Host {
     /// Whether a sandbox takes this host to be itself.
-    pub(crate) fn is_local(&self) -> bool {
+    pub fn is_local(&self) -> bool {
         match self {
             Host::Ip(ip) => ip.is_loopback(),
             Host::Name(name) => {

@@ -4,30 +4,62 @@ use std::fmt;
 
 use crate::host::Host;
 use crate::host_pattern::HostPattern;
+use crate::rules::Rules;
 use crate::text::inert;
 
-/// Why a connection would have to be inspected.
+/// What an inspected endpoint asks for.
+#[derive(Debug)]
+pub(crate) struct Inspection {
+    /// `None` if the endpoint only handles credentials, or if its rules are for SQL.
+    pub rules: Option<Rules>,
+    pub credentials: Credentials,
+    pub unenforceable: Option<Unenforceable>,
+    /// [`Grant::restrictions`](crate::Grant::restrictions) as JSON text.
+    pub restrictions: Box<str>,
+}
+
+/// Where an endpoint wants secrets put, besides headers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Credentials {
+    pub in_body: bool,
+    pub in_websocket: bool,
+    pub signing: Option<Signing>,
+}
+
+/// AWS Signature Version 4.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Inspection {
-    /// The endpoint has this inspecting protocol.
-    Protocol(&'static str),
-    /// It has `rules`, or `access` below `full`, and no protocol.
-    RequestRules,
-    /// It signs, binds or rewrites credentials.
-    Credentials,
+pub struct Signing {
+    pub service: String,
+    /// `None` leaves it to the host's name.
+    pub region: Option<String>,
+    pub payload: Payload,
+}
+
+/// Whether a signature covers the body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payload {
+    /// As the client's `x-amz-content-sha256` says.
+    Auto,
+    Body,
+    Unsigned,
+}
+
+/// Something that a policy asks for and outgate cannot do. The connections that it covers are denied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unenforceable {
     SqlRules,
-    /// The entry of `network_middlewares` with this key selects the host.
+    /// The requests must be read, and the endpoint says `tls: skip`.
+    SkippedTls,
+    /// The entry of `network_middlewares` with this key selects the host, and is not the built-in one.
     Middleware(String),
 }
 
-impl fmt::Display for Inspection {
+impl fmt::Display for Unenforceable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Protocol(protocol) => write!(f, "protocol: {protocol}"),
-            Self::RequestRules => f.write_str("request rules"),
-            Self::Credentials => f.write_str("credential handling"),
             Self::SqlRules => f.write_str("SQL rules"),
-            Self::Middleware(key) => write!(f, "middleware {}", inert(key, 48)),
+            Self::SkippedTls => f.write_str("inspection together with `tls: skip`"),
+            Self::Middleware(key) => write!(f, "middleware `{}`", inert(key, 48)),
         }
     }
 }
@@ -38,6 +70,12 @@ pub(crate) struct Middleware {
     pub key: String,
     pub include: Vec<HostPattern>,
     pub exclude: Vec<HostPattern>,
+    /// It is the built-in one. No other can run.
+    pub redacts: bool,
+    /// A body that it cannot read is refused.
+    pub fails_closed: bool,
+    /// A connection that it cannot read is denied.
+    pub needs_reading: bool,
 }
 
 impl Middleware {

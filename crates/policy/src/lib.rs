@@ -1,8 +1,9 @@
 //! Reads OpenShell policy files and decides which program may reach which address.
 //!
 //! A [`Loader`] turns files and `--allow` flags into a [`Policy`]. A connection then passes two steps:
-//! [`Policy::decide`] judges program, host and port before any name is looked up, and [`Permit::vet`]
+//! [`Policy::permit`] judges program, host and port before any name is looked up, and [`Permit::vet`]
 //! judges each address that the name resolves to. Only a [`Vetted`] holds addresses to dial.
+//! On an inspected connection, [`Permit::request`] and [`Request::judge`] then judge each request.
 //!
 //! The crate does no I/O. What it needs to know about files, it asks of a [`Machine`].
 
@@ -11,6 +12,7 @@
 mod address;
 mod allowed_ips;
 mod denial;
+mod describe;
 mod diagnostic;
 mod glob;
 mod grant;
@@ -22,6 +24,8 @@ mod load;
 mod permit;
 mod policy;
 mod program;
+mod request;
+mod rules;
 mod text;
 mod yaml;
 
@@ -31,8 +35,9 @@ pub use diagnostic::Diagnostic;
 pub use glob::literal_glob;
 pub use grant::{Grant, Origin};
 pub use host::{Destination, Host, HostError, Name};
-pub use inspection::Inspection;
+pub use inspection::{Credentials, Payload, Signing, Unenforceable};
 pub use load::{Loaded, Loader, MAX_POLICY_BYTES, literal_program, parse_allowed_ip};
 pub use permit::{Permit, Target, Vetted};
 pub use policy::{Filesystem, Policy, Process};
 pub use program::{Executable, FileId, Integrity, Machine, ProgramFile};
+pub use request::{Allowed, Head, MAX_MESSAGE_BYTES, Message, Refusal, Reply, Request, ToolFilter};

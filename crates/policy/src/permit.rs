@@ -1,6 +1,7 @@
 //! Permission as a value: first to look a name up, then to dial the addresses that passed.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -8,13 +9,16 @@ use crate::address::{Class, classify};
 use crate::denial::{Denial, DenialKind};
 use crate::grant::Grant;
 use crate::host::{Destination, Host};
+use crate::inspection::Middleware;
 
 /// Some grant matches program, host and port, so the name may be looked up.
 #[must_use]
 #[derive(Clone, Debug)]
 pub struct Permit {
     destination: Destination,
-    grants: Vec<Grant>,
+    pub(crate) grants: Vec<Grant>,
+    /// The redaction that applies to the host.
+    pub(crate) redaction: Option<Arc<Middleware>>,
 }
 
 /// The outcome of judging each answer, of which at least one passed.
@@ -34,8 +38,12 @@ pub struct Target {
 }
 
 impl Permit {
-    pub(crate) fn new(destination: Destination, grants: Vec<Grant>) -> Self {
-        Self { destination, grants }
+    pub(crate) fn new(
+        destination: Destination,
+        grants: Vec<Grant>,
+        redaction: Option<Arc<Middleware>>,
+    ) -> Self {
+        Self { destination, grants, redaction }
     }
 
     pub fn destination(&self) -> &Destination {
@@ -45,6 +53,16 @@ impl Permit {
     /// The matching grants, in the order of their rule keys.
     pub fn grants(&self) -> impl Iterator<Item = &Grant> {
         self.grants.iter()
+    }
+
+    /// Whether each request must pass [`Permit::request`].
+    pub fn is_inspected(&self) -> bool {
+        self.redaction.is_some() || self.grants().any(Grant::is_inspected)
+    }
+
+    /// Whether every matching grant says `tls: skip`. Such a permit is never inspected.
+    pub fn skips_tls(&self) -> bool {
+        self.grants().all(|grant| grant.0.skips_tls)
     }
 
     /// Keeps the answers that some single grant admits. An IP literal is its own only answer, whatever

@@ -2,15 +2,16 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
 use crate::address::{Class, classify};
 use crate::denial::{Denial, DenialKind, SHOWN};
-use crate::grant::{Grant, Origin};
+use crate::grant::Grant;
 use crate::host::{Destination, Host, Name};
 use crate::index::Index;
-use crate::inspection::{Inspection, Middleware};
+use crate::inspection::{Middleware, Unenforceable};
 use crate::permit::Permit;
 use crate::program::Executable;
 
@@ -21,12 +22,12 @@ pub struct Policy {
     pub(crate) process: Process,
     pub(crate) requires_landlock: bool,
     pub(crate) rule_count: usize,
-    pub(crate) endpoint_count: usize,
+    pub(crate) grants: Vec<Grant>,
     pub(crate) index: Index,
     /// The grant of last resort, for learning a policy.
     pub(crate) any_public: Option<Grant>,
     /// Those that may not be skipped.
-    pub(crate) middlewares: Vec<Middleware>,
+    pub(crate) middlewares: Vec<Arc<Middleware>>,
 }
 
 /// The paths that the files grant: absolute, with `~` expanded, and without repeats.
@@ -64,21 +65,53 @@ impl Policy {
     }
 
     pub fn endpoint_count(&self) -> usize {
-        self.endpoint_count
+        self.grants.len()
+    }
+
+    /// Whether any endpoint or middleware needs requests to be read.
+    pub fn inspects(&self) -> bool {
+        self.grants.iter().any(|grant| grant.is_inspected() && grant.unenforceable().is_none())
+            || self.middlewares.iter().any(|middleware| middleware.redacts)
     }
 
     /// Judges program, host and port. `lineage` holds the caller and then its ancestors; an empty one
-    /// matches only rules for every program.
+    /// matches only rules for every program, and `None` matches every rule that lists a program.
+    pub fn permit(&self, to: &Destination, lineage: Option<&[Executable]>) -> Result<Permit, Denial> {
+        let to = canonical(to);
+        if let Host::Ip(ip) = to.host
+            && let class @ Class::Forbidden(_) = classify(ip, &[])
+        {
+            return Err(Denial::new(&to, DenialKind::Forbidden).at(ip, class));
+        }
+        let applies =
+            |grant: &&Grant| lineage.map_or(grant.has_programs(), |lineage| grant.admits_program(lineage));
+        let mut grants = by_rule(self.index.grants(&to).filter(applies));
+        if grants.is_empty() {
+            grants.extend(self.last_resort(&to).cloned());
+        }
+        let Some(first) = grants.first() else {
+            return Err(self.nearest_miss(&to, lineage.unwrap_or_default()));
+        };
+        let cannot = |what, grant| Denial::new(&to, DenialKind::CannotEnforce(what)).by(grant);
+        if let Some((what, grant)) = grants.iter().find_map(|grant| Some((grant.unenforceable()?, grant))) {
+            return Err(cannot(what.clone(), grant));
+        }
+        let redaction = self.redaction(&to.host, &grants).map_err(|what| cannot(what, first))?;
+        Ok(Permit::new(to, grants, redaction))
+    }
+
+    /// As [`Policy::permit`], for a caller that does not read requests.
     pub fn decide(&self, to: &Destination, lineage: &[Executable]) -> Result<Permit, Denial> {
-        self.decide_among(to, lineage, |grant| grant.admits_program(lineage))
+        self.permit(to, Some(lineage)).and_then(uninspected)
     }
 
-    /// Judges host and port as if every rule that lists a program listed the caller.
+    /// As [`Policy::decide`], as if every rule that lists a program listed the caller.
     pub fn decide_for_any_program(&self, to: &Destination) -> Result<Permit, Denial> {
-        self.decide_among(to, &[], Grant::has_programs)
+        self.permit(to, None).and_then(uninspected)
     }
 
-    /// Judges the name in a TLS hello. A grant for that name must itself admit the dialled address.
+    /// Judges the name in a TLS hello on a connection whose bytes pass unread. A grant for that name must itself
+    /// admit the dialled address, and the name must not be one whose requests are inspected.
     pub fn check_server_name(
         &self,
         name: &Host,
@@ -88,9 +121,9 @@ impl Policy {
     ) -> Result<(), Denial> {
         let to = Destination { host: name.clone(), port: dialled.port() };
         let ip = dialled.ip().to_canonical();
-        match self.decide(&to, lineage).and_then(|permit| permit.vet(&[ip], own)) {
-            Ok(vetted) if vetted.targets().iter().any(|target| target.address().ip() == ip) => Ok(()),
-            Err(denial) if matches!(denial.kind(), DenialKind::NeedsInspection(_)) => Err(denial),
+        let permit = self.permit(&to, Some(lineage)).ok().filter(|permit| !permit.is_inspected());
+        match permit.map(|permit| permit.vet(&[ip], own)) {
+            Some(Ok(vetted)) if vetted.targets().iter().any(|target| target.address().ip() == ip) => Ok(()),
             _ => Err(Denial::new(&to, DenialKind::Fronting).at(ip, classify(ip, own))),
         }
     }
@@ -102,37 +135,23 @@ impl Policy {
 
     /// Whether the user wrote exactly this name, in a rule that grants something.
     pub fn declares(&self, name: &Name) -> bool {
-        self.index
-            .exact(&Host::Name(name.clone()))
-            .any(|grant| grant.origin() == Origin::Declared && grant.has_programs())
+        self.index.exact(&Host::Name(name.clone())).any(|grant| grant.is_declared() && grant.has_programs())
     }
 
-    fn decide_among(
-        &self,
-        to: &Destination,
-        lineage: &[Executable],
-        applies: impl Fn(&Grant) -> bool,
-    ) -> Result<Permit, Denial> {
-        let to = canonical(to);
-        if let Host::Ip(ip) = to.host
-            && let class @ Class::Forbidden(_) = classify(ip, &[])
-        {
-            return Err(Denial::new(&to, DenialKind::Forbidden).at(ip, class));
+    /// The strictest of the middlewares that apply to a connection through these grants.
+    fn redaction(&self, host: &Host, grants: &[Grant]) -> Result<Option<Arc<Middleware>>, Unenforceable> {
+        let is_unread = grants.iter().all(|grant| grant.0.skips_tls);
+        let mut strictest: Option<&Arc<Middleware>> = None;
+        for middleware in self.middlewares.iter().filter(|middleware| middleware.selects(host)) {
+            if !middleware.redacts {
+                return Err(Unenforceable::Middleware(middleware.key.clone()));
+            }
+            if is_unread && (middleware.needs_reading || !grants.iter().any(Grant::is_declared)) {
+                return Err(Unenforceable::SkippedTls);
+            }
+            strictest = strictest.filter(|earlier| earlier.fails_closed).or(Some(middleware));
         }
-        let mut grants = by_rule(self.index.grants(&to).filter(|grant| applies(grant)));
-        if grants.is_empty() {
-            grants.extend(self.last_resort(&to).cloned());
-        }
-        let Some(first) = grants.first() else { return Err(self.nearest_miss(&to, lineage)) };
-        let inspected =
-            grants.iter().find_map(|grant| Some((grant, grant.0.inspection.clone()?))).or_else(|| {
-                let middleware = self.middlewares.iter().find(|middleware| middleware.selects(&to.host))?;
-                Some((first, Inspection::Middleware(middleware.key.clone())))
-            });
-        match inspected {
-            Some((grant, why)) => Err(Denial::new(&to, DenialKind::NeedsInspection(why)).by(grant)),
-            None => Ok(Permit::new(to, grants)),
-        }
+        Ok(strictest.filter(|_| !is_unread).cloned())
     }
 
     fn last_resort(&self, to: &Destination) -> Option<&Grant> {
@@ -169,6 +188,14 @@ impl Policy {
             if allowed.is_empty() { DenialKind::UnknownHost } else { DenialKind::WrongPort { allowed } },
         )
     }
+}
+
+fn uninspected(permit: Permit) -> Result<Permit, Denial> {
+    if !permit.is_inspected() {
+        return Ok(permit);
+    }
+    let grant = permit.grants().find(|grant| grant.is_inspected()).unwrap_or(&permit.grants[0]);
+    Err(Denial::new(permit.destination(), DenialKind::NeedsInspection).by(grant))
 }
 
 fn canonical(to: &Destination) -> Destination {

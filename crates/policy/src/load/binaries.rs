@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::matcher::check_glob;
+use super::globs::check_glob;
 use super::sandbox::{absolute, path_text};
 use crate::diagnostic::{Report, Span};
-use crate::glob::{Glob, SPECIAL, literal_glob, unescape};
+use crate::glob::{Glob, SPECIAL, Style, literal_glob, unescape};
 use crate::grant::Rule;
 use crate::program::{Binary, Machine, ProgramFile};
+use crate::rules::Effect;
 use crate::text::{quoted, quoted_path};
 use crate::yaml::{Node, schema};
 
@@ -100,7 +101,7 @@ impl<'m> Programs<'m> {
     }
 
     fn glob(&mut self, text: &str, span: Span, report: &mut Report) -> Option<Binary> {
-        if !check_glob(text, span, report) {
+        if !check_glob(text, span, Effect::Allow, report) {
             return None;
         }
         // `**/name` starts at the root like any other path.
@@ -114,7 +115,10 @@ impl<'m> Programs<'m> {
             .directories
             .entry(directory.clone())
             .or_insert_with(|| self.machine.real_directory(&directory));
-        Some(Binary::Glob { directories: spellings(directory, real.as_ref()), rest: Glob::new(rest) })
+        Some(Binary::Glob {
+            directories: spellings(directory, real.as_ref()),
+            rest: Glob::new(rest, Style::PATH),
+        })
     }
 }
 

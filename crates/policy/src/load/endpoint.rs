@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::{protocol, restrictions};
+use super::protocol;
 use crate::address::{Class, classify, classify_range};
 use crate::allowed_ips::AllowedIps;
 use crate::diagnostic::{Report, Span};
@@ -19,7 +19,6 @@ use crate::yaml::{Fields, Node, schema};
 pub(super) struct Written {
     pub grant: Grant,
     pub span: Span,
-    pub skips_tls: bool,
 }
 
 pub(super) fn read(node: &Node, rule: &Arc<Rule>, origin: Origin, report: &mut Report) -> Option<Written> {
@@ -30,9 +29,8 @@ pub(super) fn read(node: &Node, rule: &Arc<Rule>, origin: Origin, report: &mut R
     let origin =
         if fields.flag("advisor_proposed", report) == Some(true) { Origin::Proposed } else { origin };
     let skips_tls = fields.choice("tls", &["skip", "terminate", "passthrough"], report) == Some("skip");
-    let inspection = protocol::read(&fields, host.as_ref(), report);
+    let inspection = protocol::read(node, &fields, host.as_ref(), skips_tls, report);
     let source = report.place(node.span);
-    let restrictions = inspection.is_some().then(|| restrictions::keep(node));
     let endpoint = Endpoint {
         rule: Arc::clone(rule),
         source,
@@ -40,10 +38,10 @@ pub(super) fn read(node: &Node, rule: &Arc<Rule>, origin: Origin, report: &mut R
         host: host?,
         ports,
         allowed_ips,
+        skips_tls,
         inspection,
-        restrictions,
     };
-    Some(Written { grant: Grant(Arc::new(endpoint)), span: node.span, skips_tls })
+    Some(Written { grant: Grant(Arc::new(endpoint)), span: node.span })
 }
 
 /// Reads a host with `parse`, and suggests a fix if that fails.

@@ -1,285 +1,170 @@
-//! Checks the matchers in `rules` and `deny_rules`.
+//! Reads and compiles the matchers in `rules` and `deny_rules`.
 
+use super::globs::{glob, globs};
+use super::matcher_fit::{self, GRAPHQL_KEYS};
 use crate::diagnostic::{Report, Span};
-use crate::glob::{Glob, GlobError, MAX_GLOB_BRACES, MAX_GLOB_BYTES, SPECIAL};
+use crate::rules::{Argument, Effect, Matcher, McpOptions, OPERATIONS, Protocol, TEXT_MESSAGE, rule_path};
 use crate::text::quoted;
 use crate::yaml::{Fields, Node, schema};
 
-pub(super) const OPERATIONS: &[&str] = &["query", "mutation", "subscription"];
-const HTTP_METHODS: [&str; 10] =
-    ["*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE"];
-const TEXT_MESSAGE: &str = "WEBSOCKET_TEXT";
-const TOOL_CALL: &str = "tools/call";
-const HTTP_KEYS: &[&str] = &["method", "path", "query"];
-const GRAPHQL_KEYS: &[&str] = &["operation_type", "operation_name", "fields"];
-const MCP_KEYS: &[&str] = &["method", "tool", "params"];
+type Globs<'n> = Vec<(&'n str, Span)>;
 
-/// What the endpoint says about its matchers.
-pub(super) struct Context {
-    pub protocol: Option<&'static str>,
-    pub strict_tool_names: bool,
-    pub all_mcp_methods: bool,
+/// A matcher as written, with the keys of every protocol.
+pub(super) struct Draft<'n> {
+    pub fields: Fields<'n>,
+    pub effect: Effect,
+    pub method: Option<(&'n str, Span)>,
+    pub tools: Globs<'n>,
+    pub arguments: Vec<(&'n str, Globs<'n>)>,
+    path: Option<&'n str>,
+    query: Vec<(&'n str, Globs<'n>)>,
+    operation_type: Option<&'static str>,
+    operation_name: Option<&'n str>,
+    root_fields: Vec<&'n str>,
 }
 
-struct Matcher<'n> {
-    fields: Fields<'n>,
-    allows: bool,
-    method: Option<(&'n str, Span)>,
-    tools: Vec<(&'n str, Span)>,
-}
-
-pub(super) fn check_rules(endpoint: &Fields, context: &Context, report: &mut Report) {
-    let mut matchers = Vec::new();
+/// The allow and the deny matchers.
+pub(super) fn read_rules(
+    endpoint: &Fields,
+    protocol: Option<&str>,
+    mcp: &McpOptions,
+    report: &mut Report,
+) -> [Vec<Matcher>; 2] {
+    let mut drafts = Vec::new();
     for node in endpoint.items("rules", report) {
         let allow = node
             .fields(&schema::ALLOW, report)
             .and_then(|rule| rule.require("allow", "{method: GET, path: /**}", report));
-        matchers.extend(allow.and_then(|node| Matcher::read(node, true, context, report)));
+        drafts.extend(allow.and_then(|node| Draft::read(node, Effect::Allow, protocol, report)));
     }
-    if !matchers.is_empty() && !context.all_mcp_methods && matchers.iter().all(Matcher::is_empty) {
+    if !drafts.is_empty() && !mcp.all_known_methods && drafts.iter().all(Draft::is_empty) {
         report.error(
-            matchers[0].fields.span,
+            drafts[0].fields.span,
             "every rule of this endpoint is empty",
             "say what each one allows",
         );
-        matchers.clear();
+        drafts.clear();
     }
-    matchers.extend(
-        endpoint
-            .items("deny_rules", report)
+    let denials = endpoint.items("deny_rules", report);
+    drafts.extend(denials.iter().filter_map(|node| Draft::read(node, Effect::Deny, protocol, report)));
+
+    matcher_fit::check(&drafts, protocol, mcp, report);
+    [Effect::Allow, Effect::Deny].map(|effect| {
+        drafts
             .iter()
-            .filter_map(|node| Matcher::read(node, false, context, report)),
-    );
-
-    let has_graphql = matchers.iter().any(|matcher| matcher.uses(GRAPHQL_KEYS));
-    let names_tools = matchers.iter().any(|matcher| matcher.allows && !matcher.tools.is_empty());
-    for matcher in &matchers {
-        match context.protocol {
-            Some("rest") => matcher.check_http(&[], report),
-            Some("websocket") => matcher.check_websocket(has_graphql, report),
-            Some("graphql") => matcher.check_graphql(report),
-            Some("json-rpc") => matcher.check_json_rpc(report),
-            Some("mcp") => matcher.check_mcp(context, names_tools, report),
-            Some("sql") => matcher.warn_of_other_keys(&["command"], report),
-            _ => {}
-        }
-    }
+            .filter(|draft| draft.effect == effect)
+            .filter_map(|draft| draft.compile(protocol?))
+            .collect()
+    })
 }
 
-/// Checks the keys that describe a GraphQL operation.
-pub(super) fn check_operation(fields: &Fields, types: &[&'static str], report: &mut Report) {
-    fields.choice("operation_type", types, report);
-    for node in fields.items("fields", report).iter().chain(fields.get("operation_name")) {
-        glob(node, report);
-    }
-}
-
-/// The text of a glob that can match.
-pub(super) fn glob<'n>(node: &'n Node, report: &mut Report) -> Option<&'n str> {
-    node.text(report).filter(|text| check_glob(text, node.span, report))
-}
-
-/// Whether the glob can match.
-pub(super) fn check_glob(text: &str, span: Span, report: &mut Report) -> bool {
-    match Glob::check(text) {
-        Ok(()) => return true,
-        Err(GlobError::TooLarge) => {
-            let message =
-                format!("a glob has at most {MAX_GLOB_BYTES} bytes and {MAX_GLOB_BRACES} pairs of braces");
-            report.error(span, message, "split it into several entries");
-        }
-        Err(GlobError::Syntax(fault)) => {
-            let fix = "pair up the brackets and braces, or put `\\` before one that is meant literally";
-            report.warn(span, format!("the glob {} never matches: {fault}", quoted(text)), fix);
-        }
-    }
-    false
-}
-
-/// One glob, or `{any: [globs]}`.
-fn globs<'n>(node: &'n Node, report: &mut Report) -> Vec<(&'n str, Span)> {
-    let nodes = if node.is_mapping() {
-        let any =
-            node.fields(&schema::ANY, report).and_then(|fields| fields.require("any", "[a, b]", report));
-        if let Some(empty) = any.filter(|any| any.is_empty()) {
-            report.error(empty.span, "`any` is empty", "list at least one glob");
-        }
-        any.map_or(&[][..], |any| any.items(report))
-    } else {
-        std::slice::from_ref(node)
+/// The allow matchers that `access` stands for.
+pub(super) fn for_access(access: &str, protocol: Protocol) -> Vec<Matcher> {
+    let http = |method: Option<&str>| Matcher::Http {
+        method: method.map(Into::into),
+        path: None,
+        query: Vec::new(),
     };
-    nodes.iter().filter_map(|node| Some((glob(node, report)?, node.span))).collect()
+    let methods = |methods: &[&str]| methods.iter().map(|method| http(Some(method))).collect();
+    let operations = |kinds: &[&'static str]| {
+        kinds
+            .iter()
+            .map(|kind| Matcher::Graphql { kind: Some(kind), name: None, fields: Vec::new() })
+            .collect()
+    };
+    match (protocol, access) {
+        (Protocol::Rest, "read-only") => methods(&["GET", "OPTIONS"]),
+        (Protocol::Rest, "read-write") => methods(&["GET", "OPTIONS", "POST", "PUT", "PATCH"]),
+        (Protocol::Rest, _) => vec![http(None)],
+        (Protocol::Websocket, "read-only") => methods(&["GET"]),
+        (Protocol::Websocket, _) => methods(&["GET", TEXT_MESSAGE]),
+        (Protocol::Graphql, "read-only") => operations(&["query"]),
+        (Protocol::Graphql, "read-write") => operations(&["query", "mutation"]),
+        (Protocol::Graphql, _) => operations(OPERATIONS),
+        (Protocol::JsonRpc | Protocol::Mcp, _) => Vec::new(),
+    }
 }
 
-impl<'n> Matcher<'n> {
-    /// Checks the type of each value.
-    fn read(node: &'n Node, allows: bool, context: &Context, report: &mut Report) -> Option<Self> {
+impl<'n> Draft<'n> {
+    fn read(node: &'n Node, effect: Effect, protocol: Option<&str>, report: &mut Report) -> Option<Self> {
         let fields = node.fields(&schema::MATCHER, report)?;
         fields.text("command", report);
-        let is_graphql = context.protocol == Some("graphql");
-        check_operation(
-            &fields,
-            if is_graphql { OPERATIONS } else { &["query", "mutation", "subscription", "*"] },
-            report,
-        );
-        for parameter in fields.entries("query", report) {
-            globs(&parameter.value, report);
-        }
-        if let Some(node) = fields.get("path")
-            && let Some(path) = glob(node, report).filter(|path| !path.starts_with(['/', '*', '{']))
-        {
-            report.warn(node.span, format!("the path {} never matches", quoted(path)), "start it with `/`");
-        }
-        let method = fields.get("method").and_then(|node| Some((glob(node, report)?, node.span)));
+        let types = if protocol == Some("graphql") {
+            OPERATIONS
+        } else {
+            &["query", "mutation", "subscription", "*"]
+        };
+        let by_name = |key, report: &mut Report| -> Vec<_> {
+            let entries = fields.entries(key, report);
+            entries.iter().map(|entry| (&*entry.key, globs(&entry.value, effect, report))).collect()
+        };
+        let path = fields.get("path").and_then(|node| {
+            let path = glob(node, effect, report)?;
+            if !path.starts_with(['/', '*', '{']) {
+                report.warn(
+                    node.span,
+                    format!("the path {} never matches", quoted(path)),
+                    "start it with `/`",
+                );
+            }
+            Some(path)
+        });
         let name = fields.fields("params", &schema::PARAMS, report).and_then(|params| params.get("name"));
-        let tools = fields.get("tool").into_iter().chain(name).flat_map(|node| globs(node, report)).collect();
-        Some(Self { fields, allows, method, tools })
+        Some(Self {
+            effect,
+            method: fields.get("method").and_then(|node| Some((glob(node, effect, report)?, node.span))),
+            tools: fields
+                .get("tool")
+                .into_iter()
+                .chain(name)
+                .flat_map(|node| globs(node, effect, report))
+                .collect(),
+            arguments: by_name("arguments", report),
+            path,
+            query: by_name("query", report),
+            operation_type: fields.choice("operation_type", types, report),
+            operation_name: fields.get("operation_name").and_then(|node| glob(node, effect, report)),
+            root_fields: fields
+                .items("fields", report)
+                .iter()
+                .filter_map(|node| glob(node, effect, report))
+                .collect(),
+            fields,
+        })
     }
 
-    /// The keys that have a value, other than `own`.
-    fn keys_beyond(&self, own: &[&str]) -> impl Iterator<Item = (&'static str, Span)> {
-        let keys = schema::MATCHER.keys.iter().filter(move |key| **key != "review" && !own.contains(key));
-        keys.filter_map(|key| Some((*key, self.fields.used(key)?)))
-    }
-
-    fn is_empty(&self) -> bool {
-        self.keys_beyond(&[]).next().is_none()
-    }
-
-    fn uses(&self, keys: &[&str]) -> bool {
-        keys.iter().any(|key| self.fields.used(key).is_some())
-    }
-
-    fn warn_of_other_keys(&self, own: &[&str], report: &mut Report) {
-        for (key, span) in self.keys_beyond(own) {
-            report.warn(
-                span,
-                format!("`{key}` does not apply to this endpoint's protocol"),
-                format!("match on {}", own.join(", ")),
-            );
-        }
-    }
-
-    fn refuse_other_keys(&self, own: &[&str], report: &mut Report) {
-        for (key, span) in self.keys_beyond(own) {
-            report.error(
-                span,
-                format!("`{key}` cannot go with this endpoint's protocol"),
-                format!("match on {}", own.join(", ")),
-            );
-        }
-    }
-
-    fn check_http(&self, more_methods: &[&str], report: &mut Report) {
-        self.warn_of_other_keys(HTTP_KEYS, report);
-        if self.allows && !(self.uses(&["method"]) && self.uses(&["path"])) {
-            let fix = "add what is missing; `method: \"*\"` and `path: /**` match anything";
-            report.warn(
-                self.fields.span,
-                "an allow rule without both `method` and `path` never matches",
-                fix,
-            );
-        }
-        let Some((method, span)) = self.method else { return };
-        let upper = method.to_ascii_uppercase();
-        let mut known = HTTP_METHODS.iter().chain(more_methods);
-        if known.clone().any(|known| *known == upper) {
-            return;
-        }
-        // Servers have methods of their own, so only a near miss counts as a misspelling.
-        let message = format!("unknown HTTP method {}", quoted(method));
-        match known
-            .find(|known| known.len().abs_diff(upper.len()) < 2 && strsim::osa_distance(known, &upper) == 1)
-        {
-            Some(meant) => report.error(span, message, format!("did you mean `{meant}`?")),
-            None => {
-                report.warn(span, message, "check that the server has it; a rule takes one method, or `*`")
+    /// `None` if it can match nothing.
+    fn compile(&self, protocol: &str) -> Option<Matcher> {
+        let effect = self.effect;
+        let names = |globs: &Globs| globs.iter().map(|(pattern, _)| effect.name_glob(pattern)).collect();
+        let method = self.method.map(|(method, _)| method).filter(|method| *method != "*");
+        let is_graphql = protocol == "graphql" || (protocol == "websocket" && self.uses(GRAPHQL_KEYS));
+        match protocol {
+            _ if is_graphql => Some(Matcher::Graphql {
+                kind: self.operation_type.filter(|kind| *kind != "*"),
+                name: self.operation_name.map(|name| effect.name_glob(name)),
+                fields: self.root_fields.iter().map(|field| effect.name_glob(field)).collect(),
+            }),
+            "rest" | "websocket"
+                if effect == Effect::Deny || (self.method.is_some() && self.path.is_some()) =>
+            {
+                Some(Matcher::Http {
+                    method: method.map(Into::into),
+                    path: self.path.map(|path| rule_path(effect, path)),
+                    query: self.query.iter().map(|(name, globs)| ((*name).into(), names(globs))).collect(),
+                })
             }
-        }
-    }
-
-    fn check_websocket(&self, has_graphql: bool, report: &mut Report) {
-        if self.uses(GRAPHQL_KEYS) && self.uses(HTTP_KEYS) {
-            let fix = "write one rule for the `GET` that upgrades, and others for the operations";
-            return report.error(self.fields.span, "a rule cannot mix HTTP keys with GraphQL keys", fix);
-        }
-        if self.uses(GRAPHQL_KEYS) {
-            return self.check_graphql(report);
-        }
-        self.check_http(&[TEXT_MESSAGE], report);
-        if let Some((_, span)) = self
-            .method
-            .filter(|(method, _)| self.allows && has_graphql && method.eq_ignore_ascii_case(TEXT_MESSAGE))
-        {
-            report.error(
-                span,
-                "allowing every text message would bypass this endpoint's GraphQL rules",
-                "remove this rule",
-            );
-        }
-    }
-
-    fn check_graphql(&self, report: &mut Report) {
-        self.warn_of_other_keys(GRAPHQL_KEYS, report);
-        self.fields.require("operation_type", "query", report);
-    }
-
-    fn check_json_rpc(&self, report: &mut Report) {
-        self.refuse_other_keys(&["method"], report);
-        self.fields.require("method", "ping", report);
-        if let Some((_, span)) = self.method.filter(|(method, _)| *method != "*" && method.contains(SPECIAL))
-        {
-            report.error(
-                span,
-                "a JSON-RPC method cannot be a glob",
-                "write one rule for each method, or `*` for all",
-            );
-        }
-    }
-
-    fn check_mcp(&self, context: &Context, names_tools: bool, report: &mut Report) {
-        self.refuse_other_keys(MCP_KEYS, report);
-        if !context.all_mcp_methods {
-            self.fields.require("method", TOOL_CALL, report);
-        }
-        if let Some((_, span)) =
-            self.tools.iter().find(|(tool, _)| !context.strict_tool_names && tool.contains(SPECIAL))
-        {
-            report.error(
-                *span,
-                "a tool glob needs `strict_tool_names`",
-                "name each tool, or remove `strict_tool_names: false`",
-            );
-        }
-        match self.method {
-            Some((method, span)) if method.contains(SPECIAL) && !method.starts_with("tools/") => {
-                let fix = "name each method, or set `allow_all_known_mcp_methods: true` under `mcp`";
-                report.error(span, "an MCP method glob must start with `tools/`", fix);
+            "json-rpc" | "mcp" if effect == Effect::Deny || self.method.is_some() || self.names_tools() => {
+                let argument = |(name, globs): &(&str, Globs)| {
+                    Argument::new(effect, name, globs.iter().map(|(pattern, _)| *pattern))
+                };
+                Some(Matcher::Rpc {
+                    method: method.map(|method| effect.name_glob(method)),
+                    tools: names(&self.tools),
+                    arguments: self.arguments.iter().map(argument).collect(),
+                })
             }
-            Some((method, span)) if !self.tools.is_empty() && method != TOOL_CALL => {
-                report.error(
-                    span,
-                    "only `tools/call` takes a tool",
-                    "write `method: tools/call`, or remove the tool",
-                );
-            }
-            _ if names_tools && !self.uses(&["tool", "params"]) && self.covers_tool_calls() => {
-                let fix = "give this rule a `tool`, or remove it";
-                report.error(
-                    self.fields.span,
-                    "this rule covers every tool call, which overrides the rules that name tools",
-                    fix,
-                );
-            }
-            _ => {}
-        }
-    }
-
-    fn covers_tool_calls(&self) -> bool {
-        match self.method {
-            Some((method, _)) if method.contains(SPECIAL) => Glob::new(method).matches(TOOL_CALL.as_bytes()),
-            Some((method, _)) => method == TOOL_CALL,
-            None => !self.uses(&["method"]),
+            _ => None,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Reads `network_middlewares`.
 
+use std::sync::Arc;
+
 use super::endpoint::{Written, read_pattern};
 use super::network::check_key;
 use crate::diagnostic::Report;
@@ -12,8 +14,8 @@ const MAX_MIDDLEWARES: usize = 10;
 const MAX_PATTERNS: usize = 32;
 const BUILT_IN: &str = "openshell/regex";
 
-/// The middlewares that may not be skipped, and so close the hosts that they select.
-pub(super) fn read(entries: &[Entry], endpoints: &[Written], report: &mut Report) -> Vec<Middleware> {
+/// The middlewares that may not be skipped.
+pub(super) fn read(entries: &[Entry], endpoints: &[Written], report: &mut Report) -> Vec<Arc<Middleware>> {
     if let Some(excess) = entries.get(MAX_MIDDLEWARES) {
         report.error(
             excess.key_span,
@@ -28,37 +30,36 @@ pub(super) fn read(entries: &[Entry], endpoints: &[Written], report: &mut Report
         let Some(fields) = entry.value.fields(&schema::MIDDLEWARE, report) else { continue };
         fields.text("name", report);
         check_order(&fields, &mut orders, report);
-        let is_built_in = read_service(&fields, report);
+        let redacts = read_service(&fields, report);
         let fails_closed =
             fields.choice("on_error", &["fail_closed", "fail_open"], report) != Some("fail_open");
         let unread = fields.choice("on_uninspectable", &["allow", "deny"], report);
-        let Some(middleware) = read_selector(&entry.key, &fields, report) else { continue };
+        let Some([include, exclude]) = read_selector(&fields, report) else { continue };
+        let needs_reading = unread.map_or(fails_closed, |unread| unread == "deny");
+        let middleware =
+            Middleware { key: entry.key.to_string(), include, exclude, redacts, fails_closed, needs_reading };
 
-        if fails_closed && unread != Some("allow") {
+        if needs_reading && (fails_closed || redacts) {
             check_skipped_tls(&middleware, endpoints, report);
         }
-        let key = quoted(&entry.key);
-        if is_built_in || fails_closed || unread == Some("deny") {
-            let hosts = list(&middleware.include, 8);
-            let message = format!(
-                "this version of outgate cannot run middleware {key}, so connections to the hosts that it selects are denied: {hosts}"
-            );
+        let cannot_run = format!("outgate cannot run middleware {}", quoted(&entry.key));
+        if !redacts && !fails_closed && !needs_reading {
             report.warn_always(
                 entry.key_span,
-                message,
-                "remove the middleware if that traffic may pass unread",
-            );
-            required.push(middleware);
-        } else {
-            let message = format!(
-                "this version of outgate cannot run middleware {key}, and skips it because it is `fail_open`"
-            );
-            report.warn_always(
-                entry.key_span,
-                message,
+                format!("{cannot_run}, and skips it because it is `fail_open`"),
                 "remove it, or write `on_error: fail_closed` to deny the hosts that it selects",
             );
+            continue;
         }
+        if !redacts {
+            let hosts = list(&middleware.include, 8);
+            report.warn_always(
+                entry.key_span,
+                format!("{cannot_run}, so connections to the hosts that it selects are denied: {hosts}"),
+                "remove the middleware if that traffic may pass unread",
+            );
+        }
+        required.push(Arc::new(middleware));
     }
     required
 }
@@ -97,7 +98,8 @@ fn read_service(fields: &Fields, report: &mut Report) -> bool {
     true
 }
 
-fn read_selector(key: &str, fields: &Fields, report: &mut Report) -> Option<Middleware> {
+/// The hosts to include and to exclude.
+fn read_selector(fields: &Fields, report: &mut Report) -> Option<[Vec<HostPattern>; 2]> {
     let selector = fields
         .require("endpoints", "{include: [api.example.com]}", report)?
         .fields(&schema::SELECTOR, report)?;
@@ -117,10 +119,9 @@ fn read_selector(key: &str, fields: &Fields, report: &mut Report) -> Option<Midd
         );
         return None;
     }
-    let [include, exclude] = [include, exclude].map(|nodes| {
+    Some([include, exclude].map(|nodes| {
         nodes.iter().filter_map(|node| read_pattern(node, HostPattern::for_middleware, report)).collect()
-    });
-    Some(Middleware { key: key.into(), include, exclude })
+    }))
 }
 
 /// Looks for a host that the middleware must read and an endpoint must not. An overlap of two wildcards
@@ -132,7 +133,7 @@ fn check_skipped_tls(middleware: &Middleware, endpoints: &[Written], report: &mu
         .filter_map(HostPattern::example)
         .filter(|host| middleware.selects(host))
         .collect();
-    for written in endpoints.iter().filter(|written| written.skips_tls) {
+    for written in endpoints.iter().filter(|written| written.grant.0.skips_tls) {
         let pattern = &written.grant.0.host;
         if selected.iter().any(|host| pattern.matches(host))
             || pattern.example().is_some_and(|host| middleware.selects(&host))
@@ -141,11 +142,12 @@ fn check_skipped_tls(middleware: &Middleware, endpoints: &[Written], report: &mu
                 "middleware {} must read this endpoint's traffic, which `tls: skip` prevents",
                 quoted(&middleware.key)
             );
-            report.error(
-                written.span,
-                message,
-                "remove `tls: skip`, or add the host to the middleware's `exclude`",
-            );
+            let fix = "remove `tls: skip`, or add the host to the middleware's `exclude`";
+            if middleware.fails_closed {
+                report.error(written.span, message, fix);
+            } else {
+                report.warn_always(written.span, format!("{message}, so its connections are denied"), fix);
+            }
         }
     }
 }

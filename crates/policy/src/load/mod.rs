@@ -3,7 +3,10 @@
 mod binaries;
 mod endpoint;
 mod export;
+mod fit;
+mod globs;
 mod matcher;
+mod matcher_fit;
 mod middleware;
 mod network;
 mod protocol;
@@ -11,6 +14,8 @@ mod restrictions;
 mod sandbox;
 
 use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
 
 pub use binaries::literal_program;
 pub use endpoint::parse_allowed_ip;
@@ -41,7 +46,7 @@ pub struct Loader<'m> {
     grants: Vec<Grant>,
     any_public: Option<Grant>,
     rule_count: usize,
-    middlewares: Vec<Middleware>,
+    middlewares: Vec<Arc<Middleware>>,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -134,7 +139,7 @@ impl<'m> Loader<'m> {
                 requires_landlock: self.sandbox.requires_landlock,
                 filesystem: self.sandbox.into_filesystem(),
                 rule_count: self.rule_count,
-                endpoint_count: self.grants.len(),
+                grants: self.grants,
                 index,
                 any_public: self.any_public,
                 middlewares: self.middlewares,
@@ -163,6 +168,15 @@ impl<'m> Loader<'m> {
     }
 }
 
+/// Whether an endpoint with these keys, beside a host and a port, loads.
+pub(crate) fn loads(mut endpoint: Map<String, Value>) -> bool {
+    endpoint.extend([("host".into(), "host.invalid".into()), ("port".into(), 443.into())]);
+    let file = json!({"version": 1, "network_policies": {"rule": {"endpoints": [endpoint]}}});
+    let mut loader = Loader::new(&AsWritten);
+    loader.add_file("", file.to_string().as_bytes());
+    loader.finish().policy.is_some()
+}
+
 /// The plain grant that a flag stands for.
 fn for_every_program(flag: &str, origin: Origin, host: HostPattern, ports: Vec<u16>) -> Grant {
     let rule = Rule { key: flag.into(), written: vec!["/**".into()], binaries: vec![Binary::Every] };
@@ -173,8 +187,8 @@ fn for_every_program(flag: &str, origin: Origin, host: HostPattern, ports: Vec<u
         host,
         ports,
         allowed_ips: None,
+        skips_tls: false,
         inspection: None,
-        restrictions: None,
     }))
 }
 

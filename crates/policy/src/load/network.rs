@@ -46,6 +46,7 @@ pub(super) fn read(
         let endpoints = fields.items("endpoints", report);
         written.extend(endpoints.iter().filter_map(|node| endpoint::read(node, &rule, origin, report)));
     }
+    warn_of_unenforceable(&written, report);
     warn_of_inspection(&written, report);
     written
 }
@@ -58,20 +59,30 @@ pub(super) fn check_key(entry: &Entry, report: &mut Report) {
     }
 }
 
+fn warn_of_unenforceable(written: &[Written], report: &mut Report) {
+    let denied = written.iter().filter_map(|one| Some((one, format!(", {}", one.grant.unenforceable()?))));
+    let fix =
+        "remove `tls: skip` from an inspected endpoint; in place of SQL rules, limit the database account";
+    warn_of_denied(denied.collect(), "something that outgate cannot enforce", fix, report);
+}
+
 fn warn_of_inspection(written: &[Written], report: &mut Report) {
-    let inspected: Vec<_> =
-        written.iter().filter_map(|one| Some((one, one.grant.0.inspection.as_ref()?))).collect();
-    let Some((first, _)) = inspected.first() else { return };
-    let names = inspected.iter().map(|(one, why)| {
-        format!("{} (line {}, {why})", inert(&one.grant.0.host.to_string(), 80), one.span.line)
+    let denied = written.iter().filter(|one| one.grant.is_inspected() && one.grant.unenforceable().is_none());
+    let what = "request inspection, which this version of outgate does not do";
+    let fix = "where every request is acceptable, remove the endpoint's protocol, request rules and credential keys";
+    warn_of_denied(denied.map(|one| (one, String::new())).collect(), what, fix, report);
+}
+
+/// One warning for all the endpoints, each with a note to follow its line.
+fn warn_of_denied(denied: Vec<(&Written, String)>, what: &str, fix: &str, report: &mut Report) {
+    let Some((first, _)) = denied.first() else { return };
+    let names = denied.iter().map(|(one, note)| {
+        format!("{} (line {}{note})", inert(&one.grant.0.host.to_string(), 80), one.span.line)
     });
-    let (subject, object) = match inspected.len() {
+    let (subject, object) = match denied.len() {
         1 => ("1 endpoint needs".into(), "it"),
         count => (format!("{count} endpoints need"), "them"),
     };
-    report.warn_always(
-        first.span,
-        format!("{subject} request inspection, which this version of outgate does not do, so connections to {object} are denied: {}", list(names, 8)),
-        "where every request is acceptable, remove the endpoint's protocol, request rules and credential keys",
-    );
+    let message = format!("{subject} {what}, so connections to {object} are denied: {}", list(names, 8));
+    report.warn_always(first.span, message, fix);
 }

@@ -1,250 +1,162 @@
-//! Checks an endpoint's protocol and its options, and works out whether it needs inspection.
+//! Reads an endpoint's protocol and its options into what inspecting it takes.
 
-use super::matcher::{self, Context, OPERATIONS};
+use std::collections::HashMap;
+
+use super::globs::glob;
+use super::{fit, matcher, restrictions};
 use crate::diagnostic::Report;
-use crate::host::Host;
 use crate::host_pattern::HostPattern;
-use crate::inspection::Inspection;
-use crate::yaml::{Fields, schema};
+use crate::inspection::{Credentials, Inspection, Payload, Signing, Unenforceable};
+use crate::rules::{Effect, MCP_REVISIONS, McpOptions, OPERATIONS, Operation, Protocol, Rules, Selector};
+use crate::yaml::{Fields, Node, schema};
 
 const PROTOCOLS: &[&str] = &["tcp", "rest", "websocket", "graphql", "json-rpc", "mcp", "sql"];
-const MCP_VERSIONS: &[&str] = &["2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
+const DEFAULT_BODY_LIMIT: usize = 64 << 10;
 const CREDENTIAL_KEYS: [&str; 4] = [
     "credential_signing",
     "credential_binding",
     "request_body_credential_rewrite",
     "websocket_credential_rewrite",
 ];
-const GRAPHQL_KEYS: [&str; 3] = ["persisted_queries", "graphql_persisted_queries", "graphql_max_body_bytes"];
-const TCP_KEYS: [&str; 9] = [
-    "host",
-    "port",
-    "ports",
-    "allowed_ips",
-    "advisor_proposed",
-    "protocol",
-    "tls",
-    "allow_uninspected_credentials",
-    "review",
-];
 
-/// `host` is `None` if it had an error.
-pub(super) fn read(fields: &Fields, host: Option<&HostPattern>, report: &mut Report) -> Option<Inspection> {
+/// `None` if the endpoint's bytes may pass unread. `host` is `None` if it had an error.
+pub(super) fn read(
+    node: &Node,
+    fields: &Fields,
+    host: Option<&HostPattern>,
+    skips_tls: bool,
+    report: &mut Report,
+) -> Option<Box<Inspection>> {
     let written = fields.choice("protocol", PROTOCOLS, report);
     let access = fields.choice("access", &["read-only", "read-write", "full"], report);
     let restricts = fields.used("rules").is_some() || access.is_some_and(|access| access != "full");
-    let protocol = written.or(restricts.then_some("rest"));
+    let name = written.or(restricts.then_some("rest"));
+    let protocol = [Protocol::Rest, Protocol::Websocket, Protocol::JsonRpc, Protocol::Graphql, Protocol::Mcp]
+        .into_iter()
+        .find(|protocol| Some(protocol.as_str()) == name);
 
-    check_options(fields, report);
-    check_credentials(fields, report);
-    let context = read_mcp(fields, protocol, report);
+    let mut rules = read_options(fields, protocol.unwrap_or(Protocol::Rest), report);
+    let credentials = read_credentials(fields, report);
     // What fits a protocol can't be told while the protocol is unknown.
     if written.is_some() || fields.get("protocol").is_none() {
-        check_host(fields, protocol, host, report);
-        if protocol == Some("tcp") {
-            check_tcp(fields, report);
+        fit::check_host(fields, name, host, report);
+        if name == Some("tcp") {
+            fit::check_tcp(fields, report);
         } else {
-            check_fit(fields, protocol, report);
-            check_permissions(fields, &context, report);
-            matcher::check_rules(fields, &context, report);
+            let enforcement = fields.choice("enforcement", &["enforce", "audit"], report);
+            fit::check_fit(fields, name, enforcement, report);
+            fit::check_permissions(fields, name, rules.mcp.all_known_methods, report);
+            rules.audits = enforcement == Some("audit");
+            [rules.allow, rules.deny] = matcher::read_rules(fields, name, &rules.mcp, report);
+            rules
+                .allow
+                .extend(access.into_iter().flat_map(|access| matcher::for_access(access, rules.protocol)));
         }
     }
 
-    match written {
-        Some("sql") if restricts || fields.used("deny_rules").is_some() => Some(Inspection::SqlRules),
-        None if restricts => Some(Inspection::RequestRules),
-        None | Some("tcp" | "sql") => {
-            CREDENTIAL_KEYS.iter().any(|key| fields.used(key).is_some()).then_some(Inspection::Credentials)
-        }
-        Some(protocol) => Some(Inspection::Protocol(protocol)),
+    let has_sql_rules = name == Some("sql") && (restricts || fields.used("deny_rules").is_some());
+    let has_credentials = CREDENTIAL_KEYS.iter().any(|key| fields.used(key).is_some());
+    (protocol.is_some() || has_sql_rules || has_credentials).then(|| {
+        Box::new(Inspection {
+            rules: protocol.map(|_| rules),
+            credentials,
+            unenforceable: has_sql_rules
+                .then_some(Unenforceable::SqlRules)
+                .or(skips_tls.then_some(Unenforceable::SkippedTls)),
+            restrictions: restrictions::keep(node),
+        })
+    })
+}
+
+/// Enforced rules that have no matchers yet.
+fn read_options(fields: &Fields, protocol: Protocol, report: &mut Report) -> Rules {
+    let graphql_limit = read_body_limit(fields, "graphql_max_body_bytes", report);
+    let rpc_limit = fields
+        .fields("json_rpc", &schema::JSON_RPC, report)
+        .and_then(|options| read_body_limit(&options, "max_body_bytes", report));
+    let mcp = fields.fields("mcp", &schema::MCP, report);
+    let mcp_limit = mcp.as_ref().and_then(|options| read_body_limit(options, "max_body_bytes", report));
+    let body_limit = if protocol == Protocol::Graphql { graphql_limit } else { mcp_limit.or(rpc_limit) };
+    Rules {
+        protocol,
+        selector: read_selector(fields, report),
+        audits: false,
+        allows_encoded_slash: fields.flag("allow_encoded_slash", report) == Some(true),
+        body_limit: body_limit.unwrap_or(DEFAULT_BODY_LIMIT),
+        allow: Vec::new(),
+        deny: Vec::new(),
+        persisted: read_persisted(fields, report),
+        mcp: mcp.map(|options| read_mcp(&options, report)).unwrap_or_default(),
     }
 }
 
-fn check_options(fields: &Fields, report: &mut Report) {
-    fields.flag("allow_encoded_slash", report);
-    fields.choice("persisted_queries", &["deny", "allow_registered"], report);
-    check_body_limit(fields, "graphql_max_body_bytes", report);
-    if let Some(options) = fields.fields("json_rpc", &schema::JSON_RPC, report) {
-        check_body_limit(&options, "max_body_bytes", report);
-    }
-    for entry in fields.entries("graphql_persisted_queries", report) {
-        let Some(query) = entry.value.fields(&schema::PERSISTED_QUERY, report) else { continue };
-        query.require("operation_type", "query", report);
-        matcher::check_operation(&query, OPERATIONS, report);
-    }
-    if let Some(node) = fields.get("path")
-        && matcher::glob(node, report).is_some_and(|path| path != "**" && !path.starts_with('/'))
-    {
+fn read_selector(fields: &Fields, report: &mut Report) -> Option<Selector> {
+    let node = fields.get("path")?;
+    let path = glob(node, Effect::Deny, report)?;
+    if path != "**" && !path.starts_with('/') {
         report.error(
             node.span,
             "an endpoint's `path` must start with `/` or be `**`",
             "write it like `/v1/**`",
         );
     }
+    Selector::new(path)
 }
 
-fn check_body_limit(fields: &Fields, key: &str, report: &mut Report) {
-    if let Some(node) = fields.get(key) {
-        node.integer::<u32>("a size in bytes", 0..=u32::MAX.into(), report);
-    }
+fn read_body_limit(fields: &Fields, key: &str, report: &mut Report) -> Option<usize> {
+    fields.get(key)?.integer("a size in bytes", 0..=u32::MAX.into(), report).filter(|limit| *limit != 0)
 }
 
-fn check_credentials(fields: &Fields, report: &mut Report) {
+fn read_persisted(fields: &Fields, report: &mut Report) -> HashMap<String, Operation> {
+    let mode = fields.choice("persisted_queries", &["deny", "allow_registered"], report);
+    let entries = fields.entries("graphql_persisted_queries", report).iter().filter_map(|entry| {
+        let query = entry.value.fields(&schema::PERSISTED_QUERY, report)?;
+        let name = query.text("operation_name", report).unwrap_or_default().into();
+        let fields =
+            query.items("fields", report).iter().filter_map(|node| Some(node.text(report)?.into())).collect();
+        let kind = query.require("operation_type", "query", report)?.choice(OPERATIONS, report)?;
+        Some((entry.key.to_string(), Operation { kind, name, fields }))
+    });
+    entries.filter(|_| mode == Some("allow_registered")).collect()
+}
+
+fn read_credentials(fields: &Fields, report: &mut Report) -> Credentials {
     fields.flag("allow_uninspected_credentials", report);
-    fields.flag("websocket_credential_rewrite", report);
-    let rewrites_body = fields.flag("request_body_credential_rewrite", report) == Some(true);
-    fields.text("signing_region", report);
-    fields.text("signing_service", report);
+    let in_websocket = fields.flag("websocket_credential_rewrite", report) == Some(true);
+    let in_body = fields.flag("request_body_credential_rewrite", report) == Some(true);
+    let region = fields.text("signing_region", report).map(String::from);
+    let service = fields.text("signing_service", report).unwrap_or_default().into();
     if let Some(binding) = fields.fields("credential_binding", &schema::BINDING, report) {
         binding.require("provider", "my-provider", report).and_then(|node| node.text(report));
     }
-    let Some(signing) = fields.get("credential_signing") else { return };
-    signing.choice(&["sigv4", "sigv4:body", "sigv4:no_body"], report);
-    fields.require("signing_service", "s3", report);
-    if rewrites_body {
+    let signing = fields.get("credential_signing").map(|node| {
+        let payload = match node.choice(&["sigv4", "sigv4:body", "sigv4:no_body"], report) {
+            Some("sigv4:body") => Payload::Body,
+            Some("sigv4:no_body") => Payload::Unsigned,
+            _ => Payload::Auto,
+        };
+        fields.require("signing_service", "s3", report);
+        if in_body {
+            let message = "`credential_signing` cannot go with `request_body_credential_rewrite`";
+            report.error(node.span, message, "keep one of the two");
+        }
+        Signing { service, region, payload }
+    });
+    Credentials { in_body, in_websocket, signing }
+}
+
+fn read_mcp(options: &Fields, report: &mut Report) -> McpOptions {
+    if let Some(versions) = options.get("versions").filter(|versions| versions.is_empty()) {
         report.error(
-            signing.span,
-            "`credential_signing` cannot go with `request_body_credential_rewrite`",
-            "keep one of the two",
+            versions.span,
+            "`versions` is empty",
+            "list a revision such as `2025-11-25`, or remove the key",
         );
     }
-}
-
-fn read_mcp(fields: &Fields, protocol: Option<&'static str>, report: &mut Report) -> Context {
-    let mut context = Context { protocol, strict_tool_names: true, all_mcp_methods: false };
-    let Some(options) = fields.fields("mcp", &schema::MCP, report) else { return context };
-    check_body_limit(&options, "max_body_bytes", report);
-    context.strict_tool_names = options.flag("strict_tool_names", report).unwrap_or(true);
-    context.all_mcp_methods = options.flag("allow_all_known_mcp_methods", report) == Some(true);
-    if let Some(versions) = options.get("versions") {
-        if versions.is_empty() {
-            report.error(
-                versions.span,
-                "`versions` is empty",
-                "list a revision such as `2025-11-25`, or remove the key",
-            );
-        }
-        for version in versions.items(report) {
-            version.choice(MCP_VERSIONS, report);
-        }
-    }
-    context
-}
-
-fn check_host(fields: &Fields, protocol: Option<&str>, host: Option<&HostPattern>, report: &mut Report) {
-    let Some(span) = fields.used("protocol") else { return };
-    match (protocol, host) {
-        (Some(protocol @ ("tcp" | "mcp")), Some(HostPattern::Any)) => {
-            report.error(
-                span,
-                format!("`protocol: {protocol}` needs a `host`"),
-                "add `host`, or remove `protocol`",
-            );
-        }
-        (Some("tcp"), Some(HostPattern::Exact(Host::Ip(_)))) => {
-            report.error(
-                span,
-                "`protocol: tcp` needs a name, not an address",
-                "remove `protocol`; an endpoint without one carries any TCP traffic",
-            );
-        }
-        _ => {}
-    }
-}
-
-fn check_tcp(fields: &Fields, report: &mut Report) {
-    for key in schema::ENDPOINT.keys.iter().filter(|key| !TCP_KEYS.contains(key)) {
-        if let Some(span) = fields.used(key) {
-            report.error(
-                span,
-                format!("`{key}` cannot go with `protocol: tcp`, which reads no requests"),
-                "remove it, or choose another protocol",
-            );
-        }
-    }
-}
-
-/// Finds options that belong to another protocol.
-fn check_fit(fields: &Fields, protocol: Option<&str>, report: &mut Report) {
-    let mut only_for = |key: &str, protocols: &[&str]| {
-        if let Some(span) =
-            fields.used(key).filter(|_| !protocol.is_some_and(|protocol| protocols.contains(&protocol)))
-        {
-            let fix = format!("set `protocol` to {}, or remove the key", protocols.join(" or "));
-            report.warn(span, format!("`{key}` does not apply to this endpoint's protocol"), fix);
-        }
-    };
-    only_for("request_body_credential_rewrite", &["rest"]);
-    only_for("websocket_credential_rewrite", &["rest", "websocket"]);
-    only_for("json_rpc", &["json-rpc", "mcp"]);
-    GRAPHQL_KEYS.iter().for_each(|key| only_for(key, &["graphql", "websocket"]));
-
-    if let Some(span) = fields.used("mcp").filter(|_| protocol != Some("mcp")) {
-        report.error(span, "`mcp` options need `protocol: mcp`", "set the protocol, or remove them");
-    }
-    if let Some(span) = fields.used("path").filter(|_| protocol.is_none()) {
-        report.warn(
-            span,
-            "`path` restricts nothing on an endpoint without a protocol",
-            "remove it, or set `protocol` and `rules`",
-        );
-    }
-    if let Some(node) = fields.get("enforcement")
-        && node.choice(&["enforce", "audit"], report) == Some("enforce")
-        && protocol == Some("sql")
-    {
-        report.error(
-            node.span,
-            "SQL rules cannot be enforced",
-            "remove `enforcement`, and limit the database account instead",
-        );
-    }
-}
-
-/// Checks that `access`, `rules` and `deny_rules` are present in a combination that the protocol takes.
-fn check_permissions(fields: &Fields, context: &Context, report: &mut Report) {
-    let place = fields.used("protocol").unwrap_or(fields.span);
-    match (context.protocol, fields.used("access"), fields.used("rules")) {
-        (Some(protocol @ ("json-rpc" | "mcp")), Some(span), _) => {
-            report.error(
-                span,
-                format!("`access` cannot go with `protocol: {protocol}`"),
-                "list the methods under `rules`",
-            );
-        }
-        (_, Some(span), Some(_)) => {
-            report.error(span, "an endpoint cannot have both `access` and `rules`", "keep one of the two")
-        }
-        (Some("mcp"), None, None) if context.all_mcp_methods => {}
-        (Some(protocol @ ("json-rpc" | "mcp")), None, None) => {
-            report.error(
-                place,
-                format!("`protocol: {protocol}` needs `rules`"),
-                "list the methods, as in `rules: [{allow: {method: ping}}]`",
-            );
-        }
-        (Some(protocol), None, None) => {
-            report.error(
-                place,
-                format!("`protocol: {protocol}` needs `access` or `rules`"),
-                "add one, as in `access: read-only`",
-            );
-        }
-        // Whoever writes an empty list means to allow nothing, and leaving it out would allow everything.
-        (None, None, None) if let Some(rules) = fields.entry("rules") => {
-            report.error(
-                rules.key_span,
-                "`rules` is empty",
-                "add a rule, or remove the key to allow all traffic",
-            );
-        }
-        _ => {}
-    }
-    if let Some(span) = fields.used("deny_rules").filter(|_| context.protocol.is_none()) {
-        report.error(
-            span,
-            "`deny_rules` needs a protocol",
-            "add one with `access` or `rules`, as in `protocol: rest` and `access: full`",
-        );
+    let versions = options.items("versions", report);
+    McpOptions {
+        revisions: versions.iter().filter_map(|version| version.choice(MCP_REVISIONS, report)).collect(),
+        any_tool_name: options.flag("strict_tool_names", report) == Some(false),
+        all_known_methods: options.flag("allow_all_known_mcp_methods", report) == Some(true),
     }
 }

@@ -70,6 +70,7 @@ pub(crate) const MATCHER: Section = Section {
         "fields",
         "tool",
         "params",
+        "arguments",
         "review",
     ],
 };

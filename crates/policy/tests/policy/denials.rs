@@ -66,8 +66,8 @@ fn each_refusal_has_its_own_reason_and_hint() {
             "ssrf: the destination is link-local address 169.254.77.7; no rule can allow it",
         ),
         (
-            named("protocol: rest, access: full", "8.8.8.8"),
-            "l7: a.corp.example needs request inspection (protocol: rest), which this version of outgate does not do",
+            named("protocol: sql, access: read-only", "8.8.8.8"),
+            "l7: the policy for a.corp.example asks for SQL rules, which outgate cannot enforce",
         ),
         (
             fronted.unwrap_err(),

@@ -68,7 +68,7 @@ network_policies:
         rules:
           - allow: {method: initialize}
           - allow: {method: tools/l*}
-          - allow: {method: tools/call, tool: {any: [read_*]}}
+          - allow: {method: tools/call, tool: {any: [read_*]}, arguments: {file.path: /docs/**}}
         deny_rules:
           - {method: tools/call, params: {name: read_secret}}
       - {host: sql.example, port: 5432, protocol: sql, rules: [{allow: {command: select}}]}

@@ -10,5 +10,7 @@ mod format;
 mod hosts;
 mod inspection;
 mod properties;
+mod requests;
 mod support;
 mod trust;
+mod uninspected;

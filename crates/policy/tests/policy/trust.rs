@@ -138,7 +138,7 @@ fn a_server_name_needs_a_grant_that_admits_the_dialled_address() {
         ("git.example", "8.8.8.8:443", Some(Fronting)),
         ("10.0.1.43", "10.0.1.43:443", None),
         ("10.0.1.43", "10.0.1.42:443", Some(Fronting)),
-        ("rest.example", "8.8.8.8:443", Some(NeedsInspection(Inspection::Protocol("rest")))),
+        ("rest.example", "8.8.8.8:443", Some(Fronting)),
     ] {
         let outcome = policy.check_server_name(
             &name.parse().unwrap(),
