@@ -34,6 +34,12 @@ kinds! {
     Signal,
     /// To init: send signal `value` to everything inside.
     SignalAll,
+    /// To init: send signal `value` to the command's process group.
+    SignalGroup,
+    /// To init: continue everything inside, and if `value` is 1, give the command the terminal first.
+    Resume,
+    /// From init: the terminal sent signal `value` to the command's process group.
+    FromTerminal,
     /// To init: make TCP sockets of family `value`. From init: here they are.
     Sockets,
     /// From init: the command is confined, and here are the descriptors to supervise it with.

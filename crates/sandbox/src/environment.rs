@@ -46,20 +46,8 @@ const HARMLESS: &[&str] = &[
 ];
 
 /// Variables that hold one path. They pass only if it leads somewhere inside.
-const PATHS: &[&str] = &[
-    "CONDA_PREFIX",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "GOROOT",
-    "JAVA_HOME",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "SHELL",
-    "SSL_CERT_DIR",
-    "SSL_CERT_FILE",
-    "TERMINFO",
-    "VIRTUAL_ENV",
-];
+const PATHS: &[&str] =
+    &["CONDA_PREFIX", "GOROOT", "JAVA_HOME", "SHELL", "SSL_CERT_DIR", "TERMINFO", "VIRTUAL_ENV"];
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 

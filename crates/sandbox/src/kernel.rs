@@ -25,7 +25,6 @@ impl Kernel {
         self.landlock >= 3
     }
 
-    /// Otherwise the supervisor delivers signals that the command sends to its process group.
     pub(crate) fn landlock_scopes_signals(self) -> bool {
         self.landlock >= 6
     }

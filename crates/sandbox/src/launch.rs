@@ -16,6 +16,7 @@ use crate::inside::network::{RESOLVER, WAITING_PORT};
 use crate::inside::{self, Inheritance};
 use crate::job::{InitProcess, Job, Signals};
 use crate::stamp::Stamp;
+use crate::view::Placeholders;
 use crate::{Account, Environment, GitWatch, Kernel, View, stdio, sys};
 
 const NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
@@ -44,6 +45,7 @@ pub struct Started {
     init: InitProcess,
     signals: Signals,
     loan: stdio::Loan,
+    placeholders: Placeholders,
     control: Channel,
     sockets: Channel,
     descriptors: [OwnedFd; 4],
@@ -76,9 +78,10 @@ impl Sandbox<'_> {
         stdio::check()?;
         let signals = Signals::take().during(Step::Supervise)?;
         let trees = Trees::open(self.view, self.account)?;
-        let loan = stdio::Loan::to(self.account);
+        let mut loan = stdio::Loan::to(self.account).during(Step::Supervise)?;
+        let placeholders = Placeholders::of(self.view).during(Step::Home)?;
         let since = Stamp::now().during(Step::Supervise)?;
-        let git = GitWatch::new(self.view, since);
+        let git = GitWatch::new(self.view, self.account, since);
         let (control, inner_control) = Channel::pair().during(Step::Supervise)?;
         let (sockets, inner_sockets) = Channel::pair().during(Step::Supervise)?;
         let inherited = Inheritance {
@@ -87,7 +90,8 @@ impl Sandbox<'_> {
             sockets: &inner_sockets,
             trees: &trees,
             signal_mask: signals.original_mask,
-            has_terminal: signals.has_terminal(),
+            placement: signals.placement(),
+            loan: &loan,
         };
         let init = InitProcess(
             sys::process::fork(NAMESPACES, || inside::main(&inherited)).during(Step::Namespaces)?,
@@ -98,6 +102,7 @@ impl Sandbox<'_> {
         control.send(Kind::Go, 0).during(Step::Supervise)?;
         drop((inner_control, inner_sockets, trees));
 
+        loan.relay().during(Step::Supervise)?;
         let surroundings = Surroundings::new(self, init.0, since);
         let ready = control.receive().during(Step::Supervise)?;
         if ready.kind != Kind::Ready {
@@ -105,7 +110,7 @@ impl Sandbox<'_> {
         }
         let descriptors =
             ready.descriptors.try_into().map_err(|_| rustix::io::Errno::MFILE).during(Step::Supervise)?;
-        Ok(Started { init, signals, loan, control, sockets, descriptors, surroundings, git })
+        Ok(Started { init, signals, loan, placeholders, control, sockets, descriptors, surroundings, git })
     }
 }
 
@@ -125,7 +130,7 @@ impl Started {
         let sockets = Arc::new(InnerSockets::new(self.sockets.into_async()?));
         Ok(Running {
             capture: Capture::new(notifications, socket_list, self.surroundings, sockets.clone())?,
-            job: Job::new(self.init, self.control.into_async()?, self.signals, self.loan)?,
+            job: Job::new(self.init, self.control.into_async()?, self.signals, self.loan, self.placeholders)?,
             sockets,
             dns_udp: tokio::net::UdpSocket::from_std(dns_udp)?,
             dns_tcp: tokio::net::TcpListener::from_std(dns_tcp)?,

@@ -1,8 +1,10 @@
 //! The three descriptors that the command inherits.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::thread::{self, JoinHandle};
 
 use rustix::fs::{FileType, Gid, Mode, OFlags, Stat, Uid, fchmod, fchown, fcntl_getfl, fstat};
 use rustix::net::{AddressFamily, SocketType, getpeername, sockopt};
@@ -49,8 +51,7 @@ pub fn mode(fd: BorrowedFd) -> rustix::io::Result<(bool, bool)> {
 /// The host path of what a descriptor has open.
 pub fn path(fd: BorrowedFd) -> Option<PathBuf> {
     let path = fs::read_link(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&fd))).ok()?;
-    let same = |a: Stat, b: Stat| (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino);
-    same(rustix::fs::stat(&path).ok()?, fstat(fd).ok()?).then_some(path)
+    is_same(rustix::fs::stat(&path).ok()?, fstat(fd).ok()?).then_some(path)
 }
 
 /// The device of the terminal that the command inherits.
@@ -58,29 +59,80 @@ pub fn terminal() -> Option<PathBuf> {
     all().into_iter().find(|fd| isatty(fd)).and_then(path)
 }
 
-/// Root's pipes and terminal, lent to the command's user so that `/dev/stdout` opens inside.
-pub struct Loan(Vec<(BorrowedFd<'static>, Stat)>);
+/// Lets the command open `/dev/stdout` when root started it. Root's pipes and terminal are lent to the
+/// command's user, and output to a file of root's passes through a pipe.
+#[derive(Default)]
+pub struct Loan {
+    lent: Vec<(BorrowedFd<'static>, Stat)>,
+    /// For standard output and error, the pipe that takes its place.
+    pipes: [Option<PipeWriter>; 2],
+    outlets: Vec<(PipeReader, File)>,
+    copiers: Vec<JoinHandle<io::Result<u64>>>,
+}
 
 impl Loan {
-    pub fn to(account: &Account) -> Loan {
-        let is_pipe = |fd| kind(fd) == Ok(FileType::Fifo) && path(fd).is_none();
-        let is_pty = |fd| path(fd).is_some_and(|path| path.starts_with("/dev/pts"));
-        let lent = all().into_iter().filter(|&fd| account.is_root && (is_pipe(fd) || is_pty(fd)));
-        let mut lent: Vec<_> = lent.filter_map(|fd| Some((fd, fstat(fd).ok()?))).collect();
-        // What another run has borrowed is for that run to return.
-        lent.retain(|(_, before)| before.st_uid != account.host.uid);
-        for (fd, _) in &lent {
-            let _ = fchown(fd, Some(Uid::from_raw(account.host.uid)), None);
+    pub fn to(account: &Account) -> io::Result<Loan> {
+        let mut loan = Loan::default();
+        if !account.is_root {
+            return Ok(loan);
         }
-        Loan(lent)
+        let user = Some(Uid::from_raw(account.host.uid));
+        for fd in all() {
+            let (before, path) = (fstat(fd)?, path(fd));
+            let is_shared = path.map_or(kind(fd)? == FileType::Fifo, |path| path.starts_with("/dev/pts"));
+            // What another run has borrowed is for that run to return.
+            if is_shared && before.st_uid != account.host.uid && fchown(fd, user, None).is_ok() {
+                loan.lent.push((fd, before));
+            }
+        }
+        let is_one_file = is_same(fstat(stdout())?, fstat(stderr())?);
+        for (place, fd) in [stdout(), stderr()].into_iter().enumerate() {
+            loan.pipes[place] = match &loan.pipes[0] {
+                Some(pipe) if is_one_file => Some(pipe.try_clone()?),
+                _ if kind(fd)? == FileType::RegularFile => {
+                    let (reader, writer) = io::pipe()?;
+                    fchown(&writer, user, None)?;
+                    loan.outlets.push((reader, fd.try_clone_to_owned()?.into()));
+                    Some(writer)
+                }
+                _ => None,
+            };
+        }
+        Ok(loan)
+    }
+
+    /// In the sandbox, puts the pipes in place.
+    pub fn redirect(&self) -> io::Result<()> {
+        self.pipes[0].iter().try_for_each(rustix::stdio::dup2_stdout)?;
+        Ok(self.pipes[1].iter().try_for_each(rustix::stdio::dup2_stderr)?)
+    }
+
+    /// In the supervisor, starts emptying them.
+    pub fn relay(&mut self) -> io::Result<()> {
+        self.pipes = [None, None];
+        for (mut pipe, mut file) in self.outlets.drain(..) {
+            // Plain reads and writes, as `splice` would race with the supervisor's own use of the file's position.
+            let copy = move || io::copy(&mut (&mut pipe as &mut dyn io::Read), &mut file);
+            self.copiers.push(thread::Builder::new().spawn(copy)?);
+        }
+        Ok(())
+    }
+
+    /// Once nothing runs inside, waits for the last of its output to be written.
+    pub fn drain(&mut self) -> io::Result<()> {
+        self.copiers.drain(..).filter_map(|copier| copier.join().ok()).try_for_each(|copied| copied.map(drop))
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        for (fd, before) in &self.0 {
+        for (fd, before) in &self.lent {
             let _ = fchown(fd, Some(Uid::from_raw(before.st_uid)), Some(Gid::from_raw(before.st_gid)));
             let _ = fchmod(fd, Mode::from_raw_mode(before.st_mode));
         }
     }
+}
+
+fn is_same(a: Stat, b: Stat) -> bool {
+    (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino)
 }

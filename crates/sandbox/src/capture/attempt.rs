@@ -20,6 +20,9 @@ use crate::inside::network::{STAND_IN_PREFIX, STAND_INS, WAITING_PORT};
 /// The handshake is on loopback, so it only takes this long if the caller has sabotaged its socket.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How long a blocking call is kept for its exact error, where that makes its signal handlers wait.
+const HOLD: Duration = Duration::from_millis(100);
+
 /// A TCP connection that a program inside wants to make. Dropping it refuses it with `EACCES`.
 pub struct Attempt {
     /// The address that the program gave.
@@ -30,6 +33,7 @@ pub struct Attempt {
     call: Option<Call>,
     socket: OwnedFd,
     is_v6: bool,
+    may_proceed: bool,
     is_waiting: bool,
     sockets: Arc<InnerSockets>,
 }
@@ -39,6 +43,7 @@ impl Attempt {
         call: Call,
         socket: OwnedFd,
         is_v6: bool,
+        may_proceed: bool,
         target: SocketAddr,
         sockets: Arc<InnerSockets>,
     ) -> Attempt {
@@ -48,6 +53,7 @@ impl Attempt {
             call: Some(call),
             socket,
             is_v6,
+            may_proceed,
             is_waiting: false,
             sockets,
         }
@@ -64,15 +70,23 @@ impl Attempt {
             result = &mut work => return result,
             () = std::future::ready(()) => {}
         }
-        let limit = match self.start_waiting() {
-            Ok(true) => sockopt::socket_timeout(&self.socket, sockopt::Timeout::Send).ok().flatten(),
+        match self.start_waiting() {
+            Ok(true) => {}
             Ok(false) => return self.returning(Errno::INPROGRESS, work).await,
             Err(error) => return self.returning(error, work).await,
-        };
-        let Some(limit) = limit else { return work.await };
+        }
+        // A short time limit of the caller's is kept here, since its own call would end with EALREADY.
+        let own_limit = sockopt::socket_timeout(&self.socket, sockopt::Timeout::Send).ok().flatten();
+        let own_limit = own_limit.filter(|limit| !self.may_proceed || *limit <= 10 * HOLD);
+        let Some(limit) = own_limit.or(self.may_proceed.then_some(HOLD)) else { return work.await };
         match tokio::time::timeout(limit, &mut work).await {
             Ok(result) => result,
-            Err(_) => self.returning(Errno::INPROGRESS, work).await,
+            Err(_) if own_limit.is_some() => self.returning(Errno::INPROGRESS, work).await,
+            // The caller's own `connect` now waits on its socket.
+            Err(_) => {
+                self.call.take().into_iter().for_each(Call::proceed);
+                work.await
+            }
         }
     }
 

@@ -31,11 +31,7 @@ impl Call {
         Some(Call { listener: Some(listener.clone()), id: notification.id, thread, data: notification.data })
     }
 
-    pub fn number(&self) -> libc::c_long {
-        self.data.nr.into()
-    }
-
-    pub fn argument(&self, position: usize) -> u64 {
+    fn argument(&self, position: usize) -> u64 {
         self.data.args[position]
     }
 

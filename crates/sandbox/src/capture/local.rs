@@ -16,7 +16,7 @@ pub struct Local {
     unix: Arc<UnixSockets>,
     /// The kernel keeps the caller from the host's Unix sockets. Otherwise no call may proceed, since
     /// another thread could swap the socket or the address after the supervisor has looked.
-    may_proceed: bool,
+    pub may_proceed: bool,
 }
 
 impl Local {

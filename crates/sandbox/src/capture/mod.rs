@@ -3,7 +3,6 @@
 mod attempt;
 mod call;
 mod caller;
-mod group_signal;
 mod local;
 mod sockets;
 mod unix;
@@ -108,10 +107,6 @@ impl Capture {
 
     /// Answers every call but an attempt to leave.
     fn sort(&self, call: Call) -> Option<(Attempt, Caller)> {
-        if call.number() == libc::SYS_kill {
-            group_signal::deliver(call, self.identifier.init as i32);
-            return None;
-        }
         let address = match call.address() {
             Ok(address) => address,
             Err(error) => return call.fail(error),
@@ -146,8 +141,19 @@ impl Capture {
             return call.fail(error);
         }
         let caller = self.identifier.identify(&process);
-        call.is_waiting()
-            .then(|| (Attempt::new(call, socket, address.is_v6(), target, self.sockets.clone()), caller))
+        call.is_waiting().then(|| {
+            (
+                Attempt::new(
+                    call,
+                    socket,
+                    address.is_v6(),
+                    self.local.may_proceed,
+                    target,
+                    self.sockets.clone(),
+                ),
+                caller,
+            )
+        })
     }
 }
 

@@ -12,6 +12,9 @@ pub use watch::{GitChanges, GitWatch};
 /// The files of a git directory that can name a program, or another git directory.
 const SETTINGS: [&str; 3] = ["config", "config.worktree", "commondir"];
 
+/// How many configuration files are followed, since includes may form a loop.
+const MAX_CONFIG_FILES: usize = 32;
+
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Repository {
     /// The checkout, unless the repository was found by its git directory.
@@ -50,35 +53,59 @@ impl Repository {
         directories.into_iter().flat_map(|at| names().map(|name| at.join(name))).chain(pointer).collect()
     }
 
-    /// Further files that the configuration makes git read or run: `core.hooksPath` and includes.
+    /// Further files that git reads or runs: includes, `core.hooksPath`, and what hooks link to.
     /// They are often tracked files, which a checkout must be able to replace.
-    fn referenced(&self) -> Vec<PathBuf> {
-        let base = self.worktree.as_ref().unwrap_or(&self.directory);
-        let hooks = values(&self.common.join("config"), "hookspath").into_iter().map(|path| base.join(path));
-        // Husky's hooks, in `.husky/_`, run the scripts one level up.
-        let hooks = hooks.flat_map(|path| [path.ends_with("_").then(|| path.with_file_name("")), Some(path)]);
-        let includes =
-            values(&self.common.join("config"), "path").into_iter().map(|path| self.common.join(path));
-        hooks
-            .flatten()
-            .chain(includes)
-            .filter_map(|path| fs::canonicalize(&path).ok().or(Some(path)))
+    fn referenced(&self, home: Option<&Path>) -> Vec<PathBuf> {
+        let expand = |base: &Path, path: &str| match (path.strip_prefix("~/"), home) {
+            (Some(below), Some(home)) => home.join(below),
+            _ => base.join(path),
+        };
+        let global =
+            home.into_iter().flat_map(|home| [home.join(".gitconfig"), home.join(".config/git/config")]);
+        let mut files: Vec<PathBuf> =
+            global.chain(["/etc/gitconfig".into(), self.common.join("config")]).collect();
+        let (own, mut hooks) = (files.len(), vec![self.common.join("hooks")]);
+        for number in 0..MAX_CONFIG_FILES {
+            let Some(file) = files.get(number).cloned() else { break };
+            let config = read_small(&file).unwrap_or_default();
+            files.extend(values(&config, "path").map(|path| expand(file.parent().unwrap_or(&file), path)));
+            for path in values(&config, "hookspath")
+                .map(|path| expand(self.worktree.as_ref().unwrap_or(&self.directory), path))
+            {
+                // Husky's hooks, in `.husky/_`, run the scripts one level up.
+                hooks.extend(
+                    [path.ends_with("_").then(|| path.with_file_name("")), Some(path)].into_iter().flatten(),
+                );
+            }
+        }
+        let entries =
+            hooks.iter().flat_map(|directory| fs::read_dir(directory).into_iter().flatten().flatten());
+        let links = entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .map(|entry| entry.path());
+        let linked: Vec<_> =
+            links.filter_map(|link| Some(link.with_file_name(fs::read_link(&link).ok()?))).collect();
+        // What does not exist yet may be there afterwards.
+        let real = |path: &PathBuf| {
+            fs::canonicalize(path)
+                .ok()
+                .or_else(|| Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?)))
+        };
+        files[own..]
+            .iter()
+            .chain(&hooks[1..])
+            .chain(&linked)
+            .map(|path| real(path).unwrap_or_else(|| path.clone()))
             .collect()
-    }
-
-    fn submodules(&self) -> Vec<PathBuf> {
-        let Some(tree) = &self.worktree else { return Vec::new() };
-        let paths = values(&tree.join(".gitmodules"), "path");
-        paths.into_iter().filter_map(|path| fs::canonicalize(tree.join(path)).ok()).collect()
     }
 }
 
 /// Every value of a key in a git configuration file, whatever its section.
-fn values(config: &Path, key: &str) -> Vec<String> {
-    let config = read_small(config).unwrap_or_default();
+fn values<'a>(config: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
     let pairs = config.lines().filter_map(|line| line.split_once('='));
-    let wanted = pairs.filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
-    wanted.map(|(_, value)| value.trim().trim_matches('"').to_owned()).collect()
+    pairs
+        .filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key))
+        .map(|(_, value)| value.trim().trim_matches('"'))
 }
 
 /// Reads a file that a sandbox may have replaced with a pipe or a giant.

@@ -6,13 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Repository, SETTINGS};
+use crate::Account;
 use crate::stamp::Stamp;
 use crate::view::{Access, View};
 
-/// How long to search when nothing seems to have changed. A tenth of the run's time is added.
-const GLANCE: Duration = Duration::from_micros(500);
-/// How many directories a glance covers at least, so that small projects are always searched whole.
-const GLANCE_DIRECTORIES: usize = 100;
 /// How long to search at most.
 const LIMIT: Duration = Duration::from_secs(5);
 
@@ -21,68 +18,54 @@ pub struct GitWatch {
     repositories: Vec<Repository>,
     referenced: Vec<PathBuf>,
     since: Stamp,
-    began: Instant,
 }
 
 #[derive(Default)]
 pub struct GitChanges {
     /// Hooks, configuration files and pointers to git directories that changed during the run.
     pub paths: BTreeSet<PathBuf>,
-    /// Files changed, and the trees were too large to search whole.
+    /// The trees were too large to search whole.
     pub cut_short: bool,
 }
 
 impl GitWatch {
-    pub(crate) fn new(view: &View, since: Stamp) -> GitWatch {
+    pub(crate) fn new(view: &View, account: &Account, since: Stamp) -> GitWatch {
         let trees = view.granted(Access::Write).filter(|(_, bind)| bind.directory);
-        let referenced = view.repositories.iter().flat_map(Repository::referenced);
+        let referenced =
+            view.repositories.iter().flat_map(|repository| repository.referenced(account.home.as_deref()));
         GitWatch {
             trees: trees.map(|(tree, _)| tree.to_owned()).collect(),
             repositories: view.repositories.clone(),
             referenced: referenced.filter(|path| view.is_writable(path)).collect(),
             since,
-            began: Instant::now(),
         }
     }
 
     /// Call once everything inside has ended.
     pub fn changes(&self) -> GitChanges {
-        let mut search = Search { since: self.since, changes: GitChanges::default(), queue: VecDeque::new() };
-        // What git enters unasked comes first. The index names the nested repositories among those.
-        let mut thorough =
+        // A changed index may name a nested repository anywhere, and git enters those unasked.
+        let mut search = Search { since: self.since, ..Search::default() };
+        search.enters_caches =
             self.repositories.iter().any(|known| search.changed(&known.directory.join("index")));
-        for path in &self.referenced {
-            search.check_files(path);
-        }
-        let known =
-            self.repositories.iter().flat_map(|known| [known.directory.clone(), known.common.clone()]);
-        let known = known.chain(self.repositories.iter().flat_map(Repository::submodules));
-        let known = known.filter(|path| self.trees.iter().any(|tree| path.starts_with(tree)));
-        let first: BTreeSet<PathBuf> = known.chain(self.trees.iter().cloned()).collect();
-        search.queue.extend(first.iter().cloned());
-
-        let (glance, began) = ((GLANCE + self.began.elapsed() / 10).min(LIMIT), Instant::now());
-        let mut visited = 0;
+        self.referenced.iter().for_each(|path| search.check_files(path));
+        search.queue.extend(self.trees.iter().cloned());
+        let began = Instant::now();
         while let Some(directory) = search.queue.pop_front() {
-            visited += 1;
-            if visited > first.len() && first.contains(&directory) {
-                continue;
-            }
-            if visited > first.len() + GLANCE_DIRECTORIES
-                && began.elapsed() > if thorough { LIMIT } else { glance }
-            {
-                search.changes.cut_short = thorough;
+            if began.elapsed() > LIMIT {
+                search.changes.cut_short = true;
                 break;
             }
-            thorough = thorough || search.changed(&directory);
             search.visit(&directory);
         }
         search.changes
     }
 }
 
+#[derive(Default)]
 struct Search {
     since: Stamp,
+    /// Whether to search the directories of dependencies and build output, where people do not run git.
+    enters_caches: bool,
     changes: GitChanges,
     queue: VecDeque<PathBuf>,
 }
@@ -123,6 +106,12 @@ impl Search {
             self.check_files(&directory.join("hooks"));
             // An interrupted rebase runs the `exec` lines of its list when it is continued.
             self.check(directory.join("rebase-merge/git-rebase-todo"));
+        }
+        let is_old = |marker: &&str| has(marker) && !self.changed(&directory.join(marker));
+        let is_cache =
+            directory.ends_with("node_modules") || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(is_old);
+        if is_cache && !self.enters_caches && !has(".git") && !self.changed(directory) {
+            return;
         }
         for (name, kind) in entries {
             let is_directory = kind.is_ok_and(|kind| kind.is_dir());

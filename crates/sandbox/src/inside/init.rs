@@ -6,11 +6,12 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::process::{Pid, WaitOptions, setpgid, wait};
 
 use super::mounts::Root;
 use super::network::{self, Network};
 use crate::channel::{Channel, Kind};
+use crate::sys::process::group_of;
 use crate::sys::signal;
 
 /// The target of `kill` that means everything else in this PID namespace.
@@ -21,7 +22,7 @@ pub struct Init<'a> {
     pub sockets: &'a Channel,
     pub root: Root<'a>,
     pub _network: Network,
-    pub children: OwnedFd,
+    pub signals: OwnedFd,
     pub command: Pid,
 }
 
@@ -34,7 +35,7 @@ impl Init<'_> {
         rustix::stdio::dup2_stderr(&null)?;
         loop {
             let mut events = [
-                PollFd::new(&self.children, PollFlags::IN),
+                PollFd::new(&self.signals, PollFlags::IN),
                 PollFd::new(self.control, PollFlags::IN),
                 PollFd::new(self.sockets, PollFlags::IN),
                 PollFd::new(&self.root.changes, PollFlags::PRI),
@@ -63,7 +64,11 @@ impl Init<'_> {
 
     /// Returns whether the command has ended.
     fn reap(&self) -> io::Result<bool> {
-        let _ = signal::receive(self.children.as_fd());
+        while let Ok(received) = signal::receive(self.signals.as_fd()) {
+            if received.from_kernel && received.signal != libc::SIGCHLD {
+                self.control.send(Kind::FromTerminal, received.signal)?;
+            }
+        }
         while let Some((pid, status)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
             if pid != self.command {
                 continue;
@@ -76,6 +81,8 @@ impl Init<'_> {
             while signal::kill(EVERYONE, libc::SIGKILL).is_ok()
                 && !matches!(wait(WaitOptions::empty()), Err(Errno::CHILD))
             {}
+            // With its last member gone, the supervisor can tell that the terminal is free.
+            let _ = setpgid(None, None);
             self.control.send(Kind::Ended, status.as_raw())?;
             return Ok(true);
         }
@@ -84,8 +91,21 @@ impl Init<'_> {
 
     fn obey(&self) -> io::Result<()> {
         let message = self.control.receive()?;
-        let target = if message.kind == Kind::SignalAll { EVERYONE } else { self.command.as_raw_pid() };
-        let _ = signal::kill(target, message.value);
+        let (command, group) = (self.command.as_raw_pid(), group_of(self.command.as_raw_pid()));
+        let _ = match message.kind {
+            Kind::SignalAll => signal::kill(EVERYONE, message.value),
+            Kind::SignalGroup if group > 1 => signal::kill(-group, message.value),
+            Kind::Resume => {
+                let _ = Pid::from_raw(group.max(0)).filter(|_| message.value == 1).map(give_terminal);
+                signal::kill(EVERYONE, libc::SIGCONT)
+            }
+            _ => signal::kill(command, message.value),
+        };
         Ok(())
     }
+}
+
+/// SIGTTOU is blocked, so this works from the background.
+pub fn give_terminal(group: Pid) -> io::Result<()> {
+    Ok(rustix::termios::tcsetpgrp(File::open("/dev/tty")?, group)?)
 }

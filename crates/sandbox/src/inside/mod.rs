@@ -12,7 +12,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::process::{
-    DumpableBehavior, Gid, Pid, Signal, Uid, set_dumpable_behavior, set_parent_process_death_signal, setsid,
+    DumpableBehavior, Gid, Pid, Signal, Uid, set_dumpable_behavior, set_parent_process_death_signal, setpgid,
+    setsid,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
@@ -21,7 +22,9 @@ use self::mounts::{Root, Trees};
 use self::network::Network;
 use crate::channel::{Channel, Kind};
 use crate::error::{During, Error, Step};
+use crate::job::Placement;
 use crate::launch::Sandbox;
+use crate::stdio::Loan;
 use crate::sys::{self, signal};
 
 /// What init takes along from the supervisor.
@@ -32,7 +35,8 @@ pub(crate) struct Inheritance<'a> {
     pub trees: &'a Trees,
     /// The signal mask that outgate was started with, which the command gets.
     pub signal_mask: signal::Set,
-    pub has_terminal: bool,
+    pub placement: Placement,
+    pub loan: &'a Loan,
 }
 
 /// The body of process 1. When it ends, the kernel ends everything else inside.
@@ -47,6 +51,7 @@ fn confine<'a>(inherited: &'a Inheritance) -> Result<Init<'a>, Error> {
 
     // Nothing of the supervisor's stays: no secret in the environment, no open file.
     sys::process::wipe_environment();
+    inherited.loan.redirect().during(Step::Supervise)?;
     let mut keep: Vec<_> = trees.descriptors().chain([control.as_raw_fd(), sockets.as_raw_fd()]).collect();
     sys::process::close_all_except(&mut keep).during(Step::Supervise)?;
 
@@ -68,12 +73,17 @@ fn confine<'a>(inherited: &'a Inheritance) -> Result<Init<'a>, Error> {
     keep_capabilities(CapabilitySet::SYS_ADMIN).during(Step::Privileges)?;
     rustix::thread::set_no_new_privs(true).during(Step::Privileges)?;
 
-    signal::reset(libc::SIGCHLD);
-    let children = signal::Set::of(&[libc::SIGCHLD]);
-    children.block();
-    let children = children.descriptor().during(Step::Supervise)?;
+    let signals =
+        signal::Set::of(&[libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTTIN, libc::SIGTTOU]);
+    signals.block();
+    let signals = signals.descriptor().during(Step::Supervise)?;
     let command = sys::process::fork(0, || run_command(inherited, &network)).during(Step::Supervise)?;
-    Ok(Init { control, sockets, root, _network: network, children, command })
+    // In the command's process group, init hears what the terminal sends there.
+    if inherited.placement != Placement::NoTerminal {
+        let _ = setpgid(Some(command), Some(command));
+        let _ = setpgid(None, Some(command));
+    }
+    Ok(Init { control, sockets, root, _network: network, signals, command })
 }
 
 fn run_command(inherited: &Inheritance, network: &Network) -> i32 {
@@ -96,13 +106,17 @@ fn run_command(inherited: &Inheritance, network: &Network) -> i32 {
 fn confine_command(inherited: &Inheritance) -> Result<OwnedFd, Error> {
     let sandbox = inherited.sandbox;
     keep_capabilities(CapabilitySet::empty()).during(Step::Privileges)?;
-    // With a terminal the command stays in the user's job, so that job control works.
-    if !inherited.has_terminal {
-        setsid().during(Step::Supervise)?;
+    match inherited.placement {
+        Placement::NoTerminal => setsid().map(drop).during(Step::Supervise)?,
+        _ => setpgid(None, None).during(Step::Supervise)?,
+    }
+    if inherited.placement == Placement::Foreground {
+        init::give_terminal(rustix::process::getpid()).during(Step::Supervise)?;
     }
     std::env::set_current_dir(&sandbox.view.workdir).during_for(Step::Mount, &sandbox.view.workdir)?;
     landlock::restrict(sandbox).during(Step::Landlock)?;
-    sys::notify::install_filter(&seccomp::filter(sandbox)).during(Step::Seccomp)
+    sys::notify::install_filter(&seccomp::filter(sandbox), sandbox.kernel.landlock_guards_sockets())
+        .during(Step::Seccomp)
 }
 
 fn leave_root(sandbox: &Sandbox) -> io::Result<()> {

@@ -132,7 +132,11 @@ impl<'a> Root<'a> {
     fn cover(&self, source: &Path, target: &Path) -> io::Result<()> {
         let copy = clone_tree(self.open(source)?.as_fd())?;
         sys::set_mount_attributes(copy.as_fd(), MOUNT_ATTR_RDONLY, true, None)?;
-        mount_on(&copy, &self.open(target)?)
+        if source == target {
+            mount_on(&copy, &self.open(target)?)
+        } else {
+            self.attach(&copy, target, false)
+        }
     }
 
     /// When the host replaces a file, the kernel drops the mounts on it. This puts them back.

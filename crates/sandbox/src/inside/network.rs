@@ -15,8 +15,6 @@ use crate::error::{During, Error, Step};
 use crate::sys;
 
 pub const HOST_NAME: &str = "outgate";
-/// OpenShell's name for the machine that hosts the sandbox.
-pub const HOST_ALIAS: &str = "host.openshell.internal";
 /// Also where resolvers look when there is no `resolv.conf`.
 pub const RESOLVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53);
 
@@ -51,6 +49,8 @@ impl Network {
         fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", (RESOLVER.port() + 1).to_string())?;
         // No stray packets exist on a loopback, and a lingering address pair could not be joined again.
         fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0")?;
+        // The supervisor says when a captured `connect` has waited long enough.
+        fs::write("/proc/sys/net/ipv4/tcp_syn_retries", "127")?;
 
         let waiting_room = tcp_socket(AddressFamily::INET)?;
         sys::drop_all_packets(waiting_room.as_fd())?;

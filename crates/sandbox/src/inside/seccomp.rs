@@ -73,17 +73,6 @@ pub fn filter(sandbox: &Sandbox) -> Vec<sock_filter> {
     ];
     calls.extend(ABSENT.iter().map(|&call| (call, answer(fail(libc::ENOSYS)))));
     calls.extend(REFUSED.iter().map(|&call| (call, answer(denied))));
-    // On a terminal, the command's process group also holds processes of the host.
-    let own_group = |kind: u32| {
-        [argument(0), equal(kind, [argument(1), equal(0, answer(denied)), answer(ALLOW)].concat())]
-    };
-    calls.push((libc::SYS_setpriority, own_group(libc::PRIO_PGRP).concat()));
-    calls.push((libc::SYS_ioprio_set, own_group(2).concat()));
-    if !sandbox.kernel.landlock_scopes_signals() {
-        calls.push((libc::SYS_kill, [argument(0), equal(0, answer(NOTIFY))].concat()));
-        let to_group = when(BPF_JSET, libc::PIDFD_SIGNAL_PROCESS_GROUP, answer(denied));
-        calls.push((libc::SYS_pidfd_send_signal, [argument(3), to_group].concat()));
-    }
     // Through an idmapped mount the command's files are root's, so a setuid one would be root's too.
     if sandbox.account.is_root {
         let set_id = || when(BPF_JSET, libc::S_ISUID | libc::S_ISGID, answer(denied));

@@ -7,10 +7,13 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use super::check;
 
 /// Installs a filter on this thread, and returns the descriptor on which its notifications arrive.
-pub fn install_filter(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
+///
+/// With `steady`, only a fatal signal interrupts a call once it has been received. That needs Linux 5.19.
+pub fn install_filter(program: &[libc::sock_filter], steady: bool) -> io::Result<OwnedFd> {
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     // Without SPEC_ALLOW, kernels before 5.16 slow every filtered process with speculation barriers.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    let flags = if steady { flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV } else { flags };
     // SAFETY: the kernel only reads the program, and the new descriptor has no other owner.
     unsafe {
         let fd = check(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;

@@ -59,6 +59,7 @@ pub struct Received {
     pub signal: c_int,
     /// The kernel sent it, as it does for keys pressed in a terminal.
     pub from_kernel: bool,
+    pub sender: u32,
 }
 
 pub fn receive(descriptor: BorrowedFd) -> io::Result<Received> {
@@ -68,6 +69,7 @@ pub fn receive(descriptor: BorrowedFd) -> io::Result<Received> {
     Ok(Received {
         signal: field(offset_of!(signalfd_siginfo, ssi_signo)),
         from_kernel: field(offset_of!(signalfd_siginfo, ssi_code)) == libc::SI_KERNEL,
+        sender: field(offset_of!(signalfd_siginfo, ssi_pid)) as u32,
     })
 }
 

@@ -8,7 +8,7 @@ use globset::Glob;
 use super::resolve::resolve;
 use super::{Entry, View};
 use crate::Account;
-use crate::inside::network::{HOST_ALIAS, HOST_NAME, RESOLVER};
+use crate::inside::network::{HOST_NAME, RESOLVER};
 
 /// How deep ssh itself follows `Include`.
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -20,7 +20,7 @@ impl View {
         let files = [
             // No search domains: they apply outside, where the real lookup happens.
             ("/etc/resolv.conf", format!("nameserver {}\nsearch .\n", RESOLVER.ip())),
-            ("/etc/hosts", format!("127.0.0.1 localhost {HOST_NAME} {HOST_ALIAS}\n::1 localhost\n")),
+            ("/etc/hosts", format!("127.0.0.1 localhost\n127.0.1.1 {HOST_NAME}\n::1 localhost\n")),
             ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
             ("/etc/passwd", with_entry("/etc/passwd", &user)),
             ("/etc/group", with_entry("/etc/group", &format!("{name}:x:{}:", ids.gid))),

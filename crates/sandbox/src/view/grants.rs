@@ -11,8 +11,19 @@ use super::{Access, Bind, Entry, Grant, Note, View, ViewRequest};
 use crate::error::{During, Error, Step};
 use crate::stdio;
 
-const SYSTEM: &[&str] =
-    &["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/gnu/store",
+    "/sys/devices/system/cpu",
+];
 const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/run", "/dev/shm"];
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const LINKS: &[(&str, &str)] = &[

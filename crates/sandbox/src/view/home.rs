@@ -46,13 +46,15 @@ fn create(project: &Path, request: &ViewRequest) -> io::Result<()> {
     let draft = project.join(format!("home.{}", std::process::id()));
     DirBuilder::new().recursive(true).mode(0o700).create(draft.join(".ssh"))?;
     fs::write(project.join("path"), request.workdir.as_os_str().as_bytes())?;
-    fs::write(draft.join(".gitconfig"), git_identity(request.workdir))?;
+    let (config, ignored) = git_settings(request);
+    fs::write(draft.join(".gitconfig"), config)?;
+    fs::write(draft.join(".gitignore"), ignored)?;
     let known_hosts =
         request.account.home.as_ref().and_then(|home| fs::read(home.join(".ssh/known_hosts")).ok());
     fs::write(draft.join(".ssh/known_hosts"), known_hosts.unwrap_or_default())?;
     if request.account.is_root {
         let owner = request.account.host;
-        for name in ["", ".gitconfig", ".ssh", ".ssh/known_hosts"] {
+        for name in ["", ".gitconfig", ".gitignore", ".ssh", ".ssh/known_hosts"] {
             lchown(draft.join(name), Some(owner.uid), Some(owner.gid))?;
         }
     }
@@ -63,21 +65,38 @@ fn create(project: &Path, request: &ViewRequest) -> io::Result<()> {
     }
 }
 
-/// Asks git, since the identity may come from an include that depends on the directory.
-fn git_identity(workdir: &Path) -> String {
+/// The user's identity and ignore list. It asks git, since they may come from an include that depends
+/// on the directory.
+fn git_settings(request: &ViewRequest) -> (String, Vec<u8>) {
     let output = Command::new("git")
         // The user's PATH may hold a directory that a sandbox could write.
         .env("PATH", "/usr/bin:/usr/local/bin:/bin:/run/current-system/sw/bin")
-        .args(["config", "--global", "--includes", "--null", "--get-regexp", r"^user\.(name|email)$"])
-        .current_dir(workdir)
+        .args([
+            "config",
+            "--global",
+            "--includes",
+            "--null",
+            "--get-regexp",
+            r"^(user\.(name|email)|core\.excludesfile)$",
+        ])
+        .current_dir(request.workdir)
         .stdin(Stdio::null())
         .output();
     let output = output.map(|output| output.stdout).unwrap_or_default();
-    let mut config = String::from("[user]\n");
+    // A branch's upstream cannot be recorded inside, so a plain `git push` must not need it.
+    let mut config =
+        String::from("[push]\n\tdefault = current\n[core]\n\texcludesFile = ~/.gitignore\n[user]\n");
+    let home = request.account.home.clone().unwrap_or_default();
+    let mut ignored =
+        std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from).join("git/ignore");
     for (key, value) in String::from_utf8_lossy(&output).split('\0').filter_map(|pair| pair.split_once('\n'))
     {
+        if key == "core.excludesfile" {
+            ignored = home.join(value.trim_start_matches("~/"));
+            continue;
+        }
         let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         let _ = writeln!(config, "\t{} = \"{value}\"", key.trim_start_matches("user."));
     }
-    config
+    (config, fs::read(ignored).unwrap_or_default())
 }

@@ -3,6 +3,7 @@
 mod etc;
 mod grants;
 mod home;
+mod placeholders;
 mod protect;
 pub(crate) mod resolve;
 mod toolchains;
@@ -12,6 +13,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::placeholders::Placeholders;
 use crate::account::{Account, Ids};
 use crate::error::{During, Error, Step};
 use crate::git::Repository;
@@ -59,6 +61,8 @@ pub enum Note {
     Unreadable(PathBuf),
     /// The working directory is a linked worktree, and this, its repository, is not writable.
     RepositoryNotWritable(PathBuf),
+    /// The working directory lies in this checkout, whose top is not granted.
+    RepositoryAbove(PathBuf),
 }
 
 pub(crate) enum Entry {
@@ -98,7 +102,9 @@ pub struct View {
     pub(crate) entries: BTreeMap<PathBuf, Entry>,
     /// Directories that must not be renamed, because something protected lies below.
     pub(crate) pins: BTreeSet<PathBuf>,
-    pub(crate) home: PathBuf,
+    /// Where the private home appears, and where it is on the host.
+    pub home: PathBuf,
+    stored_home: PathBuf,
     /// The home in the user database, which `$HOME` may differ from.
     account_home: Option<PathBuf>,
     pub(crate) workdir: PathBuf,
@@ -114,6 +120,7 @@ impl View {
             entries: BTreeMap::new(),
             pins: BTreeSet::new(),
             home: home.inside.clone(),
+            stored_home: home.stored.clone(),
             account_home: request.account.listed_home.as_ref().and_then(|home| fs::canonicalize(home).ok()),
             workdir: request.workdir.to_owned(),
             toolchain_roots: Vec::new(),
@@ -146,6 +153,22 @@ impl View {
                 let link_works = |link: &Path| self.entries.contains_key(link) || self.shows_real(link);
                 self.shows_real(&found.real) && found.links.iter().all(|(link, _)| link_works(link))
             })
+    }
+
+    /// Shows a read-only file in place of the host's, or at a new path. The path must hold no link.
+    pub fn provide(&mut self, path: &Path, contents: Vec<u8>) {
+        // Nothing can be made in a directory of the host's.
+        if !self.is_on_host(path) || path.exists() {
+            self.entries.insert(path.to_owned(), Entry::File(contents));
+        }
+    }
+
+    /// The trees of the host in which the sandbox can write.
+    pub fn writable_trees(&self) -> Vec<PathBuf> {
+        self.granted(Access::Write)
+            .map(|(tree, _)| tree.to_owned())
+            .chain([self.stored_home.clone()])
+            .collect()
     }
 
     fn shows_real(&self, path: &Path) -> bool {

@@ -77,6 +77,9 @@ impl View {
             if own.worktree.as_deref() == Some(workdir) && !self.is_writable(&own.common) {
                 self.notes.push(Note::RepositoryNotWritable(own.common.clone()));
             }
+            let above =
+                own.worktree.clone().filter(|root| !self.shows_real(root) && !self.is_home_or_above(root));
+            self.notes.extend(above.map(Note::RepositoryAbove));
             if !repositories.contains(&own) {
                 repositories.push(own);
             }

@@ -60,3 +60,11 @@ fn walk(
     }
     Ok(last)
 }
+
+/// The real places that decide where a path leads: each link on the way, and its end. Empty if it is missing.
+pub fn steps_to(path: &Path) -> Vec<PathBuf> {
+    let found = std::path::absolute(path).and_then(|path| resolve(&path));
+    found.map_or(Vec::new(), |found| {
+        found.links.into_iter().map(|(link, _)| link).chain([found.real]).collect()
+    })
+}

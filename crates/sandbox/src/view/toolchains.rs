@@ -117,14 +117,21 @@ impl Finder<'_> {
             return;
         };
         let real = found.real.clone();
-        self.show(Some(found));
+        // Other directories of the user's, such as ~/scripts, hold data as well as programs.
+        let holds_data = real.starts_with(&self.view.home)
+            && !["bin", "sbin", "shims"].iter().any(|name| real.ends_with(name));
+        if holds_data {
+            self.view.add_links(&found.links);
+        } else {
+            self.show(Some(found));
+        }
         // The distribution's own links stay within the system directories, and there are hundreds.
         if ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|system| real == Path::new(system)) {
             return;
         }
         self.add_prefix_of(&real);
         for entry in fs::read_dir(&real).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            if holds_data || entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
                 self.add_program(resolve_from(real.clone(), Path::new(&entry.file_name())).ok());
             }
         }
@@ -151,6 +158,10 @@ impl Finder<'_> {
             || self.view.is_home_or_above(prefix)
             || !self.prefixes.insert(prefix.into())
         {
+            return;
+        }
+        // A checkout with a `bin` directory is a project, not an installation.
+        if prefix.join(".git").exists() {
             return;
         }
         // ~/.local/share is where programs keep their data, logins included.
