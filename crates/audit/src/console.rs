@@ -2,108 +2,117 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use outgate_policy::Destination;
 
 use crate::writer::Writer;
-use crate::{Event, Verdict, inert};
+use crate::{Event, Verdict, inert, lock};
 
 /// How many distinct lines are shown. The rest are only counted, so a flood cannot fill the screen.
 const MAX_DISTINCT: usize = 100;
 /// How many the summary repeats.
 const MAX_SUMMARISED: usize = 10;
+const MAX_HELD: usize = 2 * MAX_DISTINCT;
 
 pub struct Console {
     hold: fn() -> bool,
-    stderr: Writer<Event>,
+    stderr: Writer<String>,
     tally: Mutex<Tally>,
 }
 
 #[derive(Default)]
 struct Tally {
-    /// From program, destination and reason to a place in `distinct`.
+    /// From program, destination, and reason with hint, to a place in `distinct`.
     seen: HashMap<(String, Destination, String), usize>,
-    distinct: Vec<Repeated>,
+    /// The first event of each kind, and how many there were.
+    distinct: Vec<(Arc<Event>, u64)>,
+    held: Vec<String>,
     denied: u64,
+    audited: u64,
     failed: u64,
-}
-
-struct Repeated {
-    first: Event,
-    count: u64,
-    was_held: bool,
 }
 
 impl Console {
     pub fn new(hold: fn() -> bool) -> Console {
-        let stderr = Writer::new(std::io::stderr(), |event, line| line.extend(with_hint(event).bytes()));
+        let stderr = Writer::new(std::io::stderr(), |text: &String, line| line.extend(text.bytes()));
         Console { hold, stderr, tally: Mutex::default() }
     }
 
-    pub fn show(&self, event: &Event) {
-        let tally = &mut *self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn show(&self, event: &Arc<Event>) {
+        let tally = &mut *lock(&self.tally);
         match event.verdict {
             Verdict::Denied { .. } => tally.denied += 1,
+            Verdict::Audited { .. } => tally.audited += 1,
             _ => tally.failed += 1,
         }
-        let key = (event.actor.program().into(), event.to.clone(), event.reason().unwrap_or_default().into());
+        let why = [event.reason(), event.hint()].map(Option::unwrap_or_default).concat();
+        let key = (event.actor.program().into(), event.to.clone(), why);
         if let Some(&place) = tally.seen.get(&key) {
-            tally.distinct[place].count += 1;
+            tally.distinct[place].1 += 1;
         } else if tally.distinct.len() < MAX_DISTINCT {
-            let was_held = (self.hold)();
-            if !was_held {
-                // The line must be out before the caller learns of the refusal and prints its own.
-                self.stderr.send_promptly(event.clone());
-            }
+            let hint = event.hint().map(|hint| format!("  hint: {}\n", inert(hint)));
+            self.print(tally, format!("{event}\n{}", hint.unwrap_or_default()));
             tally.seen.insert(key, tally.distinct.len());
-            tally.distinct.push(Repeated { first: event.clone(), count: 1, was_held });
+            tally.distinct.push((event.clone(), 1));
+        }
+    }
+
+    pub fn say(&self, text: &str) {
+        self.print(&mut lock(&self.tally), text.to_owned());
+    }
+
+    fn print(&self, tally: &mut Tally, text: String) {
+        if !(self.hold)() {
+            // A denial must be out before the caller learns of it and prints its own.
+            self.stderr.send_promptly(text);
+        } else if tally.held.len() < MAX_HELD {
+            tally.held.push(text);
         }
     }
 
     pub fn finish(&self, allowed: u64) -> Summary {
         self.stderr.finish();
-        Summary {
-            allowed,
-            tally: std::mem::take(&mut self.tally.lock().unwrap_or_else(PoisonError::into_inner)),
-        }
+        Summary { allowed, tally: std::mem::take(&mut lock(&self.tally)) }
     }
 }
 
-fn with_hint(event: &Event) -> String {
-    match event.hint() {
-        Some(hint) => format!("{event}\n  hint: {}\n", inert(hint)),
-        None => format!("{event}\n"),
-    }
-}
-
-/// The lines that were held back, and the totals. It is empty if every connection succeeded.
+/// The lines that were held back, and the totals. It is empty if there was nothing to remark on.
 pub struct Summary {
     allowed: u64,
     tally: Tally,
 }
 
+impl Summary {
+    pub fn denied(&self) -> u64 {
+        self.tally.denied
+    }
+}
+
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Tally { distinct, denied, failed, .. } = &self.tally;
+        let Tally { distinct, held, denied, audited, failed, .. } = &self.tally;
+        held.iter().try_for_each(|text| f.write_str(text))?;
         if distinct.is_empty() {
             return Ok(());
         }
-        for held in distinct.iter().filter(|repeated| repeated.was_held) {
-            f.write_str(&with_hint(&held.first))?;
-        }
         write!(f, "outgate: {} allowed, {denied} denied", self.allowed)?;
-        writeln!(f, "{}", if *failed > 0 { format!(", {failed} failed") } else { String::new() })?;
-        let mut frequent: Vec<_> = distinct.iter().collect();
-        frequent.sort_by_key(|repeated| std::cmp::Reverse(repeated.count));
-        frequent.truncate(MAX_SUMMARISED);
-        for Repeated { first, count, .. } in &frequent {
-            let (action, program) = (first.action().to_lowercase(), inert(&first.actor.program()));
-            writeln!(f, "{count:>6} × {action} {program} -> {}", first.to)?;
+        for (count, word) in
+            [(audited, "audited"), (failed, "failed")].into_iter().filter(|(count, _)| **count > 0)
+        {
+            write!(f, ", {count} {word}")?;
         }
-        match denied + failed - frequent.iter().map(|repeated| repeated.count).sum::<u64>() {
+        writeln!(f)?;
+        let mut frequent: Vec<_> = distinct.iter().collect();
+        frequent.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        frequent.truncate(MAX_SUMMARISED);
+        for (first, count) in &frequent {
+            let (action, program) = (first.action().to_lowercase(), inert(&first.actor.program()));
+            writeln!(f, "{count:>6} × {action} {program} -> {}", first.subject())?;
+        }
+        match denied + audited + failed - frequent.iter().map(|(_, count)| count).sum::<u64>() {
             0 => Ok(()),
-            others => writeln!(f, "{others:>6} others; --log FILE records each one"),
+            others => writeln!(f, "{others:>6} others; `outgate log` shows them"),
         }
     }
 }

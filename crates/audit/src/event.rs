@@ -63,11 +63,32 @@ pub enum Verdict {
     Failed {
         reason: String,
     },
+    /// It breaks a rule, and passes because the endpoint has `enforcement: audit`.
+    Audited {
+        reason: String,
+    },
     Denied {
         engine: Engine,
         reason: String,
         hint: String,
     },
+}
+
+/// One request on an inspected connection.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub is_tls: bool,
+    pub method: String,
+    /// Without the query, which may hold secrets.
+    pub path: String,
+    /// The call in its body, such as `tools/call get_issue`.
+    pub operation: Option<String>,
+}
+
+impl Request {
+    pub fn scheme(&self) -> &'static str {
+        if self.is_tls { "https" } else { "http" }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -78,12 +99,13 @@ pub struct Event {
     pub rule: Option<Rule>,
     /// The address that was dialled, or refused.
     pub address: Option<(IpAddr, Class)>,
+    pub request: Option<Request>,
     pub verdict: Verdict,
 }
 
 impl Event {
     pub fn new(actor: Arc<Actor>, to: Destination, verdict: Verdict) -> Event {
-        Event { time: SystemTime::now(), actor, to, rule: None, address: None, verdict }
+        Event { time: SystemTime::now(), actor, to, rule: None, address: None, request: None, verdict }
     }
 
     pub fn denied(actor: Arc<Actor>, to: Destination, denial: &Denial) -> Event {
@@ -97,6 +119,7 @@ impl Event {
         match self.verdict {
             Verdict::Allowed => "ALLOWED",
             Verdict::Failed { .. } => "FAILED",
+            Verdict::Audited { .. } => "AUDITED",
             Verdict::Denied { .. } => "DENIED",
         }
     }
@@ -104,6 +127,7 @@ impl Event {
     pub fn engine(&self) -> Engine {
         match self.verdict {
             Verdict::Denied { engine, .. } => engine,
+            _ if self.request.is_some() => Engine::L7,
             _ => Engine::Policy,
         }
     }
@@ -111,8 +135,36 @@ impl Event {
     pub fn reason(&self) -> Option<&str> {
         match &self.verdict {
             Verdict::Allowed => None,
-            Verdict::Failed { reason } | Verdict::Denied { reason, .. } => Some(reason),
+            Verdict::Failed { reason } | Verdict::Audited { reason } | Verdict::Denied { reason, .. } => {
+                Some(reason)
+            }
         }
+    }
+
+    /// The destination, and the request if there is one.
+    pub fn subject(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            write!(f, "{}", self.to)?;
+            let Some(Request { method, path, operation, .. }) = &self.request else { return Ok(()) };
+            write!(f, " {} {}", inert(method), inert(path))?;
+            operation.as_ref().map_or(Ok(()), |operation| write!(f, " ({})", inert(operation)))
+        })
+    }
+
+    /// The line as OpenShell's log has it, then the hint.
+    pub(crate) fn shorthand(&self) -> String {
+        let class = self
+            .request
+            .as_ref()
+            .map_or("NET:OPEN".into(), |request| format!("HTTP:{}", inert(&request.method)));
+        let hint = inert(self.hint().unwrap_or_default());
+        format!(
+            "{:.4096}",
+            format!(
+                "{} OCSF {class} [MED] {self} [hint:{hint}]",
+                humantime::format_rfc3339_millis(self.time)
+            )
+        )
     }
 
     pub fn hint(&self) -> Option<&str> {
@@ -129,7 +181,7 @@ impl fmt::Display for Event {
         // The line names the rule that let the connection in. The hint names one that only came close.
         let rule = self.rule.as_ref().filter(|_| self.hint().is_none() || self.engine() == Engine::L7);
         let (program, rule) = (inert(&self.actor.program()), inert(rule.map_or("-", Rule::name)));
-        write!(f, "{} {program}({}) -> {}", self.action(), self.actor.pid, self.to)?;
+        write!(f, "{} {program}({}) -> {}", self.action(), self.actor.pid, self.subject())?;
         write!(f, " [policy:{rule} engine:{}]", self.engine().as_str())?;
         self.reason().map_or(Ok(()), |reason| write!(f, " [reason:{}]", inert(reason)))
     }

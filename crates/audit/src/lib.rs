@@ -11,43 +11,75 @@ mod ocsf;
 mod text;
 mod writer;
 
-use std::fs::File;
+use std::collections::VecDeque;
+use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-pub use console::Summary;
-pub use event::{Actor, Event, Rule, Verdict};
-pub use text::inert;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use console::Console;
+pub use console::Summary;
+pub use event::{Actor, Event, Request, Rule, Verdict};
+pub use text::inert;
 pub use writer::Loss;
 use writer::Writer;
 
+const MAX_RECENT_DENIALS: usize = 100;
+
 pub struct Audit {
     console: Console,
-    log: Option<Writer<Event>>,
+    logs: Vec<(String, Writer<Arc<Event>>)>,
     allowed: AtomicU64,
+    recent_denials: Mutex<VecDeque<Arc<Event>>>,
 }
 
 impl Audit {
     /// While `hold` says so, lines for people wait for the summary instead of going to standard error.
-    pub fn new(log: Option<File>, hold: fn() -> bool) -> Audit {
-        let log = log.map(|file| Writer::new(file, ocsf::write));
-        Audit { console: Console::new(hold), log, allowed: AtomicU64::new(0) }
+    pub fn new(hold: fn() -> bool) -> Audit {
+        Audit {
+            console: Console::new(hold),
+            logs: Vec::new(),
+            allowed: AtomicU64::new(0),
+            recent_denials: Mutex::default(),
+        }
+    }
+
+    /// Sends every event to `output` as a line of OCSF JSON. Each write is of whole lines.
+    pub fn log_to(&mut self, name: String, output: impl Write + Send + 'static) {
+        self.logs.push((name, Writer::new(output, |event, line| ocsf::write(event, line))));
     }
 
     pub fn record(&self, event: Event) {
+        let event = Arc::new(event);
         match event.verdict {
             Verdict::Allowed => drop(self.allowed.fetch_add(1, Ordering::Relaxed)),
             _ => self.console.show(&event),
         }
-        if let Some(log) = &self.log {
-            log.send(event);
+        if let Verdict::Denied { .. } = event.verdict {
+            let mut recent = lock(&self.recent_denials);
+            recent.truncate(MAX_RECENT_DENIALS - 1);
+            recent.push_front(event.clone());
         }
+        self.logs.iter().for_each(|(_, log)| log.send(event.clone()));
     }
 
-    /// Waits until everything recorded has been written. Also returns what the log lacks.
-    pub fn finish(&self) -> (Summary, Option<Loss>) {
-        let loss = self.log.as_ref().and_then(Writer::finish);
-        (self.console.finish(self.allowed.load(Ordering::Relaxed)), loss)
+    /// A line of outgate's own for the user. Like a denial, it waits while the terminal is taken.
+    pub fn say(&self, text: &str) {
+        self.console.say(text);
     }
+
+    /// The latest denials, newest first, in OpenShell's shorthand and with their hints.
+    pub fn recent_denials(&self, count: usize) -> Vec<String> {
+        lock(&self.recent_denials).iter().take(count).map(|event| event.shorthand()).collect()
+    }
+
+    /// Waits until everything recorded has been written. Also returns what each log lacks.
+    pub fn finish(&self) -> (Summary, Vec<(&str, Loss)>) {
+        let losses =
+            self.logs.iter().filter_map(|(name, log)| Some((name.as_str(), log.finish()?))).collect();
+        (self.console.finish(self.allowed.load(Ordering::Relaxed)), losses)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 /// How many items may wait. Further ones are counted as lost.
 const MAX_QUEUED: usize = 65_536;
+/// A write holds whole lines, so that runs which share a file do not mix them.
+const ITEMS_PER_WRITE: usize = 64;
 /// How long to gather items after a write, so that a busy sender need not wake the thread for each.
 const GATHER: Duration = Duration::from_millis(5);
 
@@ -46,8 +48,8 @@ struct State<T> {
 }
 
 impl<T> State<T> {
-    fn lose(&mut self, cause: io::Error) {
-        self.loss.get_or_insert(Loss { items: 0, cause }).items += 1;
+    fn lose(&mut self, items: usize, cause: io::Error) {
+        self.loss.get_or_insert(Loss { items: 0, cause }).items += items as u64;
     }
 }
 
@@ -69,7 +71,7 @@ impl<T: Send + 'static> Writer<T> {
     pub fn send(&self, item: T) {
         let mut state = self.shared.lock();
         if state.queue.len() == MAX_QUEUED {
-            return state.lose(io::Error::other("writing could not keep up"));
+            return state.lose(1, io::Error::other("writing could not keep up"));
         }
         state.queue.push(item);
         if state.thread.is_none() {
@@ -112,15 +114,15 @@ impl<T> Shared<T> {
 
     fn run(&self, format: Format<T>) {
         let Some(mut output) = self.lock().output.take() else { return };
-        let (mut line, mut is_torn) = (Vec::new(), false);
+        let (mut lines, mut is_torn) = (Vec::new(), false);
         while let Some(batch) = self.next_batch() {
-            for item in &batch {
+            for items in batch.chunks(ITEMS_PER_WRITE) {
                 // A failed write may have left half a line, which must not swallow the next.
-                line.clear();
-                line.extend(is_torn.then_some(b'\n'));
-                format(item, &mut line);
-                // One write for each, so that runs which share a file do not mix their lines.
-                is_torn = output.write_all(&line).map_err(|error| self.lock().lose(error)).is_err();
+                lines.clear();
+                lines.extend(is_torn.then_some(b'\n'));
+                items.iter().for_each(|item| format(item, &mut lines));
+                is_torn =
+                    output.write_all(&lines).map_err(|error| self.lock().lose(items.len(), error)).is_err();
             }
             drop(
                 self.wake

@@ -6,7 +6,7 @@ use std::slice;
 use outgate_audit::inert;
 
 use crate::output::{count, out};
-use crate::policies;
+use crate::policies::Sources;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -20,8 +20,8 @@ pub fn check(flags: &Flags) -> u8 {
 }
 
 fn loads(file: &PathBuf) -> bool {
-    let loaded = match policies::read(slice::from_ref(file), &[]) {
-        Ok(loaded) => loaded,
+    let loaded = match Sources::read(slice::from_ref(file), &[]) {
+        Ok(sources) => sources.compile(),
         Err(error) => {
             out(format_args!("error: {}\n", inert(&format!("{error:#}"))));
             return false;

@@ -4,15 +4,17 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use outgate_advisor::{Scope, Store};
 use outgate_audit::{Rule, inert};
 use outgate_policy::{
-    Class, Denial, Destination, Executable, Host, Integrity, Machine, Policy, ProgramFile, classify,
+    Class, Denial, Destination, Executable, Head, Integrity, Machine, Policy, ProgramFile, Request, classify,
 };
-use outgate_sandbox::HOST_ALIAS;
 use serde_json::json;
 
 use crate::output::{out, say};
 use crate::policies::{self, ThisMachine, which};
+use crate::state;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -24,6 +26,12 @@ pub struct Flags {
     /// Take this as an answer for the name, and look nothing up
     #[arg(long, value_name = "IP")]
     resolves_to: Vec<IpAddr>,
+    /// The request's method. With a URL it defaults to GET, or to POST with --data
+    #[arg(long)]
+    method: Option<String>,
+    /// The request's body, such as a JSON-RPC call
+    #[arg(long, value_name = "JSON")]
+    data: Option<String>,
     /// Print the answer as JSON
     #[arg(long)]
     json: bool,
@@ -37,6 +45,8 @@ struct Answer {
     rule: Option<Rule>,
     /// Each address, and whether it would be dialled.
     addresses: Vec<(IpAddr, Class, bool)>,
+    /// What becomes of requests, if the endpoint is inspected.
+    request: Option<String>,
     refusal: Option<Refusal>,
 }
 
@@ -49,7 +59,11 @@ struct Refusal {
 pub fn explain(flags: &Flags) -> Result<u8> {
     let to = destination(&flags.target)
         .with_context(|| format!("`{}` is not HOST:PORT or a URL", flags.target))?;
-    let policy = flags.policy.load()?;
+    let mut sources = flags.policy.read()?;
+    if let Some(store) = Store::open(&state::directory()?)? {
+        sources.approvals = store.in_scope(&Scope::new(&state::project()?, &flags.policy.files))?;
+    }
+    let policy = sources.load()?;
     let answer = decide(flags, &policy, &to)?;
     if flags.json {
         print_json(&to, &answer)
@@ -70,17 +84,13 @@ fn destination(target: &str) -> Result<Destination> {
 }
 
 fn decide(flags: &Flags, policy: &Policy, to: &Destination) -> Result<Answer> {
-    if is_loopback(&to.host) && flags.policy.host_ports.contains(&to.port) {
+    if to.host.is_local() && flags.policy.host_ports.contains(&to.port) {
         let ip = Ipv4Addr::LOCALHOST.into();
         let addresses = vec![(ip, classify(ip, &[]), true)];
-        return Ok(Answer { rule: Some(Rule::Flag("--host-port")), addresses, refusal: None });
+        return Ok(Answer { rule: Some(Rule::Flag("--host-port")), addresses, ..Answer::default() });
     }
     let lineage: Vec<_> = flags.binaries.iter().map(|binary| executable(binary)).collect();
-    let permit = match if lineage.is_empty() {
-        policy.decide_for_any_program(to)
-    } else {
-        policy.decide(to, &lineage)
-    } {
+    let permit = match policy.permit(to, Some(&lineage[..]).filter(|lineage| !lineage.is_empty())) {
         Ok(permit) => permit,
         Err(denial) => return Ok(denied(&denial)),
     };
@@ -101,32 +111,68 @@ fn decide(flags: &Flags, policy: &Policy, to: &Destination) -> Result<Answer> {
             });
         }
     };
-    Ok(match permit.vet(&answers, &outgate_proxy::own_networks()?) {
-        Err(denial) => denied(&denial),
-        Ok(vetted) => {
-            let dialled = vetted.targets().iter().map(|target| (target.address().ip(), target.class(), true));
-            let addresses =
-                dialled.chain(vetted.dropped().iter().map(|&(ip, class)| (ip, class, false))).collect();
-            Answer {
-                rule: vetted.targets().first().map(|target| Rule::Grant(target.grant().clone())),
-                addresses,
-                refusal: None,
-            }
-        }
-    })
+    let own = outgate_proxy::own_networks()?;
+    let vetted = match permit.vet(&answers, &own) {
+        Ok(vetted) => vetted,
+        Err(denial) => return Ok(denied(&denial)),
+    };
+    let dialled = vetted.targets().iter().map(|target| (target.address().ip(), target.class(), true));
+    let addresses = dialled.chain(vetted.dropped().iter().map(|&(ip, class)| (ip, class, false))).collect();
+    let first = &vetted.targets()[0];
+    let mut answer =
+        Answer { rule: Some(Rule::Grant(first.grant().clone())), addresses, ..Answer::default() };
+    if permit.is_inspected() {
+        judge_request(flags, |head| permit.request(first.address().ip(), &own, head), &mut answer);
+    }
+    Ok(answer)
 }
 
-fn is_loopback(host: &Host) -> bool {
-    match host {
-        Host::Ip(ip) => ip.is_loopback(),
-        Host::Name(name) => ["localhost", HOST_ALIAS].contains(&name.as_str()),
+fn judge_request(
+    flags: &Flags,
+    begin: impl Fn(&Head) -> Result<Request, outgate_policy::Refusal>,
+    answer: &mut Answer,
+) {
+    let url = flags.target.split_once("://");
+    if url.is_none() && flags.method.is_none() && flags.data.is_none() {
+        answer.request = Some("each is inspected; give a URL and --method to try one".into());
+        return;
     }
+    // The path as it was written, since its spelling is part of what is judged.
+    let target = url
+        .and_then(|(_, rest)| rest.split('#').next())
+        .and_then(|rest| Some(&rest[rest.find(['/', '?'])?..]));
+    let target = format!("/{}", target.map_or("", |target| target.strip_prefix('/').unwrap_or(target)));
+    let method =
+        flags.method.as_deref().unwrap_or(if flags.data.is_some() { "POST" } else { "GET" }).to_uppercase();
+    let headers =
+        flags.data.iter().map(|_| (CONTENT_TYPE, HeaderValue::from_static("application/json"))).collect();
+    let websocket = url.is_some_and(|(scheme, _)| ["ws", "wss"].contains(&&*scheme.to_lowercase()));
+    let body = flags.data.as_deref().unwrap_or_default().as_bytes();
+    let head =
+        Head { method: &method, target: &target, headers: &headers, has_body: !body.is_empty(), websocket };
+    let ruling = begin(&head).and_then(|request| match request.body_limit() {
+        Some(limit) if body.len() > limit => Err(request.too_large()),
+        limit => request.judge(limit.map_or(&[], |_| body)),
+    });
+    let (grant, request) = match &ruling {
+        Ok(allowed) => {
+            let audited =
+                allowed.audited().map(|refusal| format!("(passes only in audit: {})", refusal.reason()));
+            let words = [Some(&*method), Some(allowed.target()), allowed.operation(), audited.as_deref()];
+            (allowed.grant(), words.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        }
+        Err(refusal) => (refusal.grant(), format!("{method} {target}")),
+    };
+    (answer.rule, answer.request) = (Some(Rule::Grant(grant.clone())), Some(request));
+    answer.refusal =
+        ruling.err().map(|refusal| Refusal { engine: "l7", reason: refusal.reason(), hint: refusal.hint() });
 }
 
 fn denied(denial: &Denial) -> Answer {
     Answer {
         rule: denial.grant().cloned().map(Rule::Grant),
         addresses: denial.address().map(|(ip, class)| (ip, class, false)).into_iter().collect(),
+        request: None,
         refusal: Some(Refusal {
             engine: denial.engine().as_str(),
             reason: denial.reason(),
@@ -138,7 +184,7 @@ fn denied(denial: &Denial) -> Answer {
 /// The executable that the kernel would report for a program.
 fn executable(program: &Path) -> Executable {
     let path = which(program).unwrap_or_else(|| program.to_owned());
-    let path = match ThisMachine::new().program(&path) {
+    let path = match ThisMachine::default().program(&path) {
         ProgramFile::Native { real, .. } => real,
         ProgramFile::Missing => path,
         ProgramFile::Script { interpreter } => {
@@ -169,6 +215,7 @@ fn print_text(to: &Destination, answer: &Answer) {
             &format!("{ip} ({}{})", class.as_str(), if *dialled { "" } else { ", not dialled" }),
         );
     }
+    answer.request.iter().for_each(|request| line("request:", request));
     if let Some(Refusal { engine, reason, hint }) = &answer.refusal {
         line("engine:", engine);
         line("reason:", reason);
@@ -176,7 +223,7 @@ fn print_text(to: &Destination, answer: &Answer) {
     }
 }
 
-fn print_json(to: &Destination, Answer { rule, addresses, refusal }: &Answer) {
+fn print_json(to: &Destination, Answer { rule, addresses, request, refusal }: &Answer) {
     let addresses = addresses
         .iter()
         .map(|(ip, class, dialled)| json!({"ip": ip, "class": class.as_str(), "allowed": dialled}));
@@ -189,6 +236,7 @@ fn print_json(to: &Destination, Answer { rule, addresses, refusal }: &Answer) {
         "source": rule.as_ref().map(Rule::source),
         "binaries": rule.as_ref().map(binaries),
         "addresses": addresses.collect::<Vec<_>>(),
+        "request": request,
         "engine": refusal.as_ref().map(|refusal| refusal.engine),
         "reason": refusal.as_ref().map(|refusal| &refusal.reason),
         "hint": refusal.as_ref().map(|refusal| &refusal.hint),

@@ -2,12 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+mod advisor;
 mod check;
 mod doctor;
 mod explain;
+mod live;
+mod log;
 mod output;
 mod policies;
+mod reload;
 mod run;
+mod runs;
+mod state;
 
 use std::process::ExitCode;
 
@@ -31,7 +37,7 @@ enum Command {
     #[command(
         after_help = "Example:\n  outgate run --policy policy.yaml -- curl https://mcp.corp.example.com:8443/"
     )]
-    Run(run::Flags),
+    Run(Box<run::Flags>),
     /// Say whether a connection would be allowed, by which rule, and what would fix it if not
     #[command(
         after_help = "Example:\n  outgate explain --policy policy.yaml --binary curl mcp.corp.example.com:8443"
@@ -40,6 +46,15 @@ enum Command {
     /// Show the errors and warnings in policy files
     #[command(after_help = "Example:\n  outgate check policy.yaml")]
     Check(check::Flags),
+    /// Decide on the rules that denials have proposed
+    #[command(subcommand, after_help = "Example:\n  outgate advisor review")]
+    Advisor(advisor::Command),
+    /// Show a run's decisions
+    #[command(after_help = "Example:\n  outgate log --follow --denied")]
+    Log(log::Flags),
+    /// Have running sandboxes read their policy files again, and show what changed
+    #[command(after_help = "Example:\n  outgate reload")]
+    Reload(reload::Flags),
     /// Say what this machine lacks to run a sandbox, and how to fix it
     #[command(after_help = "Example:\n  outgate doctor")]
     Doctor(doctor::Flags),
@@ -59,6 +74,9 @@ fn main() -> ExitCode {
         Command::Run(flags) => run::run(flags),
         Command::Explain(flags) => explain::explain(flags),
         Command::Check(flags) => Ok(check::check(flags)),
+        Command::Advisor(command) => advisor::advisor(command),
+        Command::Log(flags) => log::log(flags),
+        Command::Reload(flags) => reload::reload(flags),
         Command::Doctor(flags) => doctor::doctor(flags),
     };
     ExitCode::from(result.unwrap_or_else(|error| {

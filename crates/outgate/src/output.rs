@@ -22,3 +22,30 @@ pub fn say(text: impl Display) {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Columns that line up, with every cell inert.
+pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> String {
+    let rows: Vec<_> = [header.map(str::to_owned)]
+        .into_iter()
+        .chain(rows.iter().map(|row| row.each_ref().map(|cell| inert(cell))))
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60)
+    });
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// JSON with all but ASCII escaped, since a terminal acts on some characters that JSON leaves as they are.
+pub fn json_text(json: &str) -> String {
+    let escape =
+        |unit: u16| if unit < 0x7f { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    if json.bytes().all(|byte| byte < 0x7f) {
+        json.to_owned()
+    } else {
+        json.encode_utf16().map(escape).collect()
+    }
+}

@@ -1,13 +1,16 @@
 //! Reads policy files for the loader, and answers its questions about this machine's files.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use outgate_advisor::Proposal;
 use outgate_policy::{FileId, Loaded, Loader, MAX_POLICY_BYTES, Machine, Policy, ProgramFile};
 
 use crate::output;
@@ -27,37 +30,80 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// Prints errors and warnings on standard error.
+    pub fn read(&self) -> Result<Sources> {
+        Sources::read(&self.files, &self.allow)
+    }
+}
+
+/// All that a policy is compiled from.
+#[derive(Clone, Default)]
+pub struct Sources {
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    pub approvals: Vec<Proposal>,
+    /// The name of a grant for all public destinations that no rule covers.
+    pub any_public: Option<&'static str>,
+    allow: Vec<String>,
+    machine: Arc<ThisMachine>,
+}
+
+impl Sources {
+    pub fn read(files: &[PathBuf], allow: &[String]) -> Result<Sources> {
+        let read = |path: &PathBuf| {
+            let bytes =
+                read_file(path).with_context(|| format!("could not read the policy {}", path.display()))?;
+            Ok((path.clone(), bytes))
+        };
+        Ok(Sources {
+            files: files.iter().map(read).collect::<Result<_>>()?,
+            allow: allow.to_vec(),
+            ..Sources::default()
+        })
+    }
+
+    pub fn compile(&self) -> Loaded {
+        let mut loader = Loader::new(&*self.machine);
+        self.files.iter().for_each(|(path, bytes)| loader.add_file(&path.to_string_lossy(), bytes));
+        self.allow.iter().for_each(|host| loader.add_allow(host));
+        self.approvals.iter().for_each(|approval| approval.load(&mut loader));
+        self.any_public.into_iter().for_each(|rule| loader.add_any_public(rule));
+        loader.finish()
+    }
+
+    /// Compiles, and prints errors and warnings on standard error.
     pub fn load(&self) -> Result<Policy> {
-        let loaded = read(&self.files, &self.allow)?;
+        let loaded = self.compile();
         loaded.diagnostics.iter().for_each(|diagnostic| output::err(format_args!("{diagnostic}\n\n")));
         loaded.policy.context("the policy has errors")
     }
 }
 
-pub fn read(files: &[PathBuf], allow: &[String]) -> Result<Loaded> {
-    let machine = ThisMachine::new();
-    let mut loader = Loader::new(&machine);
-    for path in files {
-        let mut bytes = Vec::new();
-        // One byte past the limit is enough for the loader to refuse the file.
-        let read =
-            File::open(path).and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes));
-        read.with_context(|| format!("could not read the policy {}", path.display()))?;
-        loader.add_file(&path.to_string_lossy(), &bytes);
-    }
-    allow.iter().for_each(|host| loader.add_allow(host));
-    Ok(loader.finish())
+/// Reads one byte past the limit at most, which is enough for the loader to refuse the file.
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
+/// It keeps its first answer about each path, so a reload does not bless what the sandbox has put there since.
 pub struct ThisMachine {
     home: Option<PathBuf>,
+    programs: Mutex<HashMap<PathBuf, ProgramFile>>,
+    directories: Mutex<HashMap<PathBuf, Option<PathBuf>>>,
 }
 
-impl ThisMachine {
-    pub fn new() -> ThisMachine {
-        ThisMachine { home: std::env::home_dir() }
+impl Default for ThisMachine {
+    fn default() -> ThisMachine {
+        ThisMachine { home: std::env::home_dir(), programs: Mutex::default(), directories: Mutex::default() }
     }
+}
+
+fn first_answer<T: Clone>(answers: &Mutex<HashMap<PathBuf, T>>, path: &Path, find: fn(&Path) -> T) -> T {
+    answers
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .entry(path.to_owned())
+        .or_insert_with(|| find(path))
+        .clone()
 }
 
 impl Machine for ThisMachine {
@@ -66,19 +112,23 @@ impl Machine for ThisMachine {
     }
 
     fn program(&self, path: &Path) -> ProgramFile {
-        let Some(metadata) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
-            return ProgramFile::Missing;
-        };
-        if let Some(interpreter) = interpreter(path) {
-            return ProgramFile::Script { interpreter };
-        }
-        let id = FileId { device: metadata.dev(), inode: metadata.ino() };
-        fs::canonicalize(path).map_or(ProgramFile::Missing, |real| ProgramFile::Native { real, id })
+        first_answer(&self.programs, path, program)
     }
 
     fn real_directory(&self, path: &Path) -> Option<PathBuf> {
-        fs::canonicalize(path).ok()
+        first_answer(&self.directories, path, |path| fs::canonicalize(path).ok())
     }
+}
+
+fn program(path: &Path) -> ProgramFile {
+    let Some(metadata) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
+        return ProgramFile::Missing;
+    };
+    if let Some(interpreter) = interpreter(path) {
+        return ProgramFile::Script { interpreter };
+    }
+    let id = FileId { device: metadata.dev(), inode: metadata.ino() };
+    fs::canonicalize(path).map_or(ProgramFile::Missing, |real| ProgramFile::Native { real, id })
 }
 
 /// The program that runs a script, looking through `env`.

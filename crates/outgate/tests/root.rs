@@ -78,3 +78,11 @@ fn the_main_job_and_sockets_work() {
         assert_eq!(outcome.allowed(), "hello from 10.0.1.42:8443\npeer 0\nown=ok\n");
     }
 }
+
+#[test]
+fn output_to_a_file_of_roots_can_be_reopened() {
+    let root = Roots::new();
+    let run = "outgate run -- sh -c 'echo one; echo two > /dev/stderr; echo three > /dev/stdout' > out 2>&1; cat out";
+    let outcome = root.bed.root_command("sh").args(["-c", run]).current_dir(&root.project).run();
+    assert_eq!(outcome.success().stdout, "one\ntwo\nthree\n");
+}

@@ -61,8 +61,6 @@ pub enum DenialKind {
     Forbidden,
     /// There was no answer to judge.
     NoAddress,
-    /// The connection is inspected, which [`Policy::decide`](crate::Policy::decide) does not allow.
-    NeedsInspection,
     CannotEnforce(Unenforceable),
     /// A TLS hello names a host that the program may not reach at the dialled address.
     Fronting,
@@ -131,7 +129,6 @@ impl Denial {
             | RangeNotPrivate { .. }
             | Forbidden
             | NoAddress => Engine::Ssrf,
-            NeedsInspection => Engine::L7,
             CannotEnforce(_) => Engine::L7,
         }
     }
@@ -171,9 +168,6 @@ impl Denial {
             }
             Forbidden => format!("{}; no rule can allow it", self.finding()),
             NoAddress => format!("{host} resolves to no address"),
-            NeedsInspection => {
-                format!("{host} needs request inspection, which this version of outgate does not do")
-            }
             CannotEnforce(what) => {
                 format!("the policy for {host} asks for {what}, which outgate cannot enforce")
             }
@@ -225,9 +219,6 @@ impl Denial {
             CannotEnforce(Unenforceable::SkippedTls) => {
                 format!("Remove `tls: skip` from the endpoint in {rule}, or remove what asks for its requests to be read.")
             }
-            NeedsInspection => format!(
-                "If every request to this host is acceptable, remove the protocol, request rules and credential keys from the endpoint in {rule}. A plain rule beside it does not override it."
-            ),
             Fronting => "Have the program connect to the name that it sends in its TLS hello; that name needs a rule of its own.".into(),
         }
     }

@@ -100,16 +100,6 @@ impl Policy {
         Ok(Permit::new(to, grants, redaction))
     }
 
-    /// As [`Policy::permit`], for a caller that does not read requests.
-    pub fn decide(&self, to: &Destination, lineage: &[Executable]) -> Result<Permit, Denial> {
-        self.permit(to, Some(lineage)).and_then(uninspected)
-    }
-
-    /// As [`Policy::decide`], as if every rule that lists a program listed the caller.
-    pub fn decide_for_any_program(&self, to: &Destination) -> Result<Permit, Denial> {
-        self.permit(to, None).and_then(uninspected)
-    }
-
     /// Judges the name in a TLS hello on a connection whose bytes pass unread. A grant for that name must itself
     /// admit the dialled address, and the name must not be one whose requests are inspected.
     pub fn check_server_name(
@@ -188,14 +178,6 @@ impl Policy {
             if allowed.is_empty() { DenialKind::UnknownHost } else { DenialKind::WrongPort { allowed } },
         )
     }
-}
-
-fn uninspected(permit: Permit) -> Result<Permit, Denial> {
-    if !permit.is_inspected() {
-        return Ok(permit);
-    }
-    let grant = permit.grants().find(|grant| grant.is_inspected()).unwrap_or(&permit.grants[0]);
-    Err(Denial::new(permit.destination(), DenialKind::NeedsInspection).by(grant))
 }
 
 fn canonical(to: &Destination) -> Destination {

@@ -2,65 +2,135 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use outgate_audit::{Actor, Audit, Event, Rule, Verdict};
-use outgate_policy::{Denial, Destination, Engine, Host, Policy, Target, classify};
+use outgate_policy::{Class, Denial, Destination, Policy, Target, classify};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 
 use crate::dial::dial;
-use crate::hello::Opening;
+use crate::inspect::Inspector;
+use crate::observer::{Advice, Observer};
 use crate::relay::Relay;
 use crate::resolve::Resolver;
+use crate::tunnel::Judged;
 
 pub struct Gate {
-    pub(crate) policy: Policy,
     pub audit: Audit,
     pub relay: Relay,
-    resolver: Resolver,
+    policy: watch::Sender<Arc<Policy>>,
+    pub(crate) inspector: Inspector,
+    pub(crate) resolver: Resolver,
+    pub(crate) observer: OnceLock<Arc<dyn Observer>>,
 }
 
 /// A connection to a server, which the gate has allowed.
 pub struct Upstream {
-    stream: TcpStream,
+    pub(crate) stream: TcpStream,
     /// What was judged, unless the user opened the way with a flag.
-    judged: Option<Judged>,
+    pub(crate) judged: Option<Judged>,
 }
 
-struct Judged {
-    actor: Arc<Actor>,
-    to: Destination,
-    target: Target,
+enum Failure {
+    Denied(Arc<Policy>, Denial),
+    Other(io::Error),
 }
 
 impl Gate {
-    pub fn new(policy: Policy, audit: Audit) -> Gate {
-        Gate { policy, audit, relay: Relay::default(), resolver: Resolver::default() }
+    pub fn new(policy: Policy, audit: Audit, inspector: Inspector) -> Gate {
+        let policy = watch::Sender::new(Arc::new(policy));
+        Gate {
+            policy,
+            audit,
+            inspector,
+            relay: Relay::default(),
+            resolver: Resolver::default(),
+            observer: OnceLock::new(),
+        }
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.borrow().clone()
+    }
+
+    /// Puts a policy in force. Open connections are judged again, and those that it denies are closed.
+    pub fn set_policy(&self, policy: Policy) {
+        self.policy.send_replace(Arc::new(policy));
+    }
+
+    /// Waits until another policy is in force.
+    pub(crate) async fn successor(&self, policy: &Weak<Policy>) -> Arc<Policy> {
+        let _ = self.policy.subscribe().wait_for(|current| Arc::as_ptr(current) != policy.as_ptr()).await;
+        self.policy()
+    }
+
+    /// An event that is recorded unless it is withdrawn.
+    pub(crate) fn pending(&self, event: Event) -> Record<'_> {
+        Record { audit: &self.audit, event: Some(event) }
+    }
+
+    /// A gate has one observer, for good.
+    pub fn observe(&self, observer: Arc<dyn Observer>) {
+        self.observer.get_or_init(|| observer);
     }
 
     /// Judges, resolves, judges each address and dials. The outcome is recorded, whatever it is.
     pub async fn open(&self, actor: Arc<Actor>, to: Destination) -> io::Result<Upstream> {
-        let permit = match self.policy.decide(&to, &actor.lineage) {
-            Ok(permit) => permit,
-            Err(denial) => return Err(self.deny(actor, to, &denial)),
-        };
+        self.open_judged(actor, to).await.map(|(stream, judged)| Upstream { stream, judged: Some(judged) })
+    }
+
+    pub(crate) async fn open_judged(
+        &self,
+        actor: Arc<Actor>,
+        to: Destination,
+    ) -> io::Result<(TcpStream, Judged)> {
+        let began = Instant::now();
+        loop {
+            let (policy, denial) = match self.try_open(&actor, &to).await {
+                Ok(upstream) => return Ok(upstream),
+                Err(Failure::Other(error)) => return Err(error),
+                Err(Failure::Denied(policy, denial)) => (policy, denial),
+            };
+            let mut record = self.pending(Event::denied(actor.clone(), to.clone(), &denial));
+            let advice = match self.observer.get() {
+                Some(observer) => observer.denied(&policy, &actor, &to, &denial, began).await,
+                None => Advice::Nothing,
+            };
+            match advice {
+                Advice::TryAgain => record.withdraw(),
+                advice => {
+                    record.update(|event| advice.add_to(event));
+                    return Err(io::ErrorKind::PermissionDenied.into());
+                }
+            }
+        }
+    }
+
+    async fn try_open(&self, actor: &Arc<Actor>, to: &Destination) -> Result<(TcpStream, Judged), Failure> {
+        let policy = self.policy();
+        let permit = policy
+            .permit(to, Some(&actor.lineage))
+            .map_err(|denial| Failure::Denied(policy.clone(), denial))?;
         let mut record =
-            Record::begin(&self.audit, &actor, &to, permit.grants().next().cloned().map(Rule::Grant));
+            Record::begin(&self.audit, actor, to, permit.grants().next().cloned().map(Rule::Grant));
         let answers = self.resolver.addresses(&permit).await.map_err(|error| record.fail(error))?;
         let own = self.resolver.own_networks().map_err(|error| record.fail(error))?;
-        let vetted = match permit.vet(&answers, &own) {
-            Ok(vetted) => vetted,
-            Err(denial) => {
-                record.event = None;
-                return Err(self.deny(actor, to, &denial));
-            }
-        };
+        let vetted = permit.vet(&answers, &own).map_err(|denial| {
+            record.withdraw();
+            Failure::Denied(policy.clone(), denial)
+        })?;
+        self.observer.get().inspect(|observer| observer.allowed(actor, to, vetted.targets()[0].grant()));
         let (position, result) =
             dial(&vetted.targets().iter().map(Target::address).collect::<Vec<_>>()).await;
         let target = vetted.targets()[position].clone();
         record.update(|event| event.rule = Some(Rule::Grant(target.grant().clone())));
-        let stream = record.dialled(target.address(), target.class(), result)?;
-        Ok(Upstream { stream, judged: Some(Judged { actor, to, target }) })
+        let stream = record.dialled(target.address(), target.class(), result).map_err(Failure::Other)?;
+        Ok((
+            stream,
+            Judged { actor: actor.clone(), to: to.clone(), target, permit, policy: Arc::downgrade(&policy) },
+        ))
     }
 
     /// Dials a port on this machine's loopback. No policy can allow that, only `--host-port`.
@@ -74,56 +144,21 @@ impl Gate {
         Ok(Upstream { stream: record.dialled(address, classify(address.ip(), &[]), result)?, judged: None })
     }
 
-    /// Carries bytes both ways until both sides are done.
-    pub async fn carry(&self, client: TcpStream, upstream: Upstream) {
-        match &upstream.judged {
-            Some(judged) => {
-                let check = |opening| self.check_opening(judged, opening);
-                self.relay.join_checked(client, upstream.stream, Some(&check)).await;
+    /// Carries bytes both ways until both sides are done, or the policy no longer allows it.
+    pub async fn carry(self: &Arc<Self>, client: TcpStream, upstream: Upstream) {
+        match upstream.judged {
+            // Boxed, so that a plain tunnel does not pay for the size of this.
+            Some(judged) if self.must_look_inside(&judged) => {
+                Box::pin(self.inspect(client, upstream.stream, judged)).await
             }
+            Some(judged) => self.tunnel(client, upstream.stream, &judged).await,
             None => self.relay.join(client, upstream.stream).await,
         }
     }
-
-    /// A TLS hello for a name that the program may not reach is domain fronting.
-    fn check_opening(&self, judged: &Judged, opening: Opening) -> io::Result<()> {
-        let Judged { actor, to, target } = judged;
-        match opening {
-            Opening::Nameless => Ok(()),
-            Opening::Named(name) if name == to.host => Ok(()),
-            Opening::Named(name) => self.check_server_name(judged, name),
-            Opening::Incomplete | Opening::Malformed => {
-                let reason = "the connection opens with a malformed or unfinished TLS hello, so its server name cannot be checked";
-                let hint = "Use a client that sends a whole, well-formed TLS hello of at most 64 KiB within 10 seconds.";
-                let verdict =
-                    Verdict::Denied { engine: Engine::Policy, reason: reason.into(), hint: hint.into() };
-                self.audit.record(Event {
-                    rule: Some(Rule::Grant(target.grant().clone())),
-                    address: Some((target.address().ip(), target.class())),
-                    ..Event::new(actor.clone(), to.clone(), verdict)
-                });
-                Err(io::ErrorKind::PermissionDenied.into())
-            }
-        }
-    }
-
-    fn check_server_name(&self, judged: &Judged, name: Host) -> io::Result<()> {
-        let own = self.resolver.own_networks()?;
-        let checked =
-            self.policy.check_server_name(&name, judged.target.address(), &judged.actor.lineage, &own);
-        checked.map_err(|denial| {
-            self.deny(judged.actor.clone(), Destination { host: name, port: judged.to.port }, &denial)
-        })
-    }
-
-    fn deny(&self, actor: Arc<Actor>, to: Destination, denial: &Denial) -> io::Error {
-        self.audit.record(Event::denied(actor, to, denial));
-        io::ErrorKind::PermissionDenied.into()
-    }
 }
 
-/// The event of a permitted connection. It writes itself when dropped, so a cancelled one leaves a trace.
-struct Record<'a> {
+/// An event that writes itself when dropped, so that a cancelled connection leaves a trace.
+pub(crate) struct Record<'a> {
     audit: &'a Audit,
     event: Option<Event>,
 }
@@ -134,21 +169,20 @@ impl<'a> Record<'a> {
         Record { audit, event: Some(Event { rule, ..Event::new(actor.clone(), to.clone(), verdict) }) }
     }
 
-    fn update(&mut self, change: impl FnOnce(&mut Event)) {
+    pub fn withdraw(&mut self) {
+        self.event = None;
+    }
+
+    pub fn update(&mut self, change: impl FnOnce(&mut Event)) {
         self.event.as_mut().map(change);
     }
 
-    fn fail(&mut self, error: io::Error) -> io::Error {
+    fn fail(&mut self, error: io::Error) -> Failure {
         self.update(|event| event.verdict = Verdict::Failed { reason: error.to_string() });
-        error
+        Failure::Other(error)
     }
 
-    fn dialled<T>(
-        mut self,
-        address: SocketAddr,
-        class: outgate_policy::Class,
-        result: io::Result<T>,
-    ) -> io::Result<T> {
+    fn dialled<T>(mut self, address: SocketAddr, class: Class, result: io::Result<T>) -> io::Result<T> {
         self.update(|event| {
             event.address = Some((address.ip(), class));
             event.verdict = match &result {

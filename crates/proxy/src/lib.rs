@@ -6,14 +6,19 @@ mod dial;
 mod dns;
 mod gate;
 mod hello;
+mod inspect;
+mod observer;
 mod relay;
 mod resolve;
+mod tunnel;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use dns::{Meaning, Stub};
 pub use gate::{Gate, Upstream};
+pub use inspect::Inspector;
+pub use observer::{Advice, Advising, Observer};
 pub use relay::Relay;
 pub use resolve::{lookup, own_networks};
 

@@ -94,6 +94,21 @@ impl Spec {
         })
     }
 
+    /// The shell command that prints the value.
+    pub fn command(&self) -> Option<&str> {
+        match &self.origin {
+            Some(Origin::Command { line, .. }) => Some(line),
+            _ => None,
+        }
+    }
+
+    /// Has that command look for programs in these directories only, given as in `PATH`.
+    pub fn search_only(&mut self, directories: &str) {
+        if let Some(Origin::Command { line, .. }) = &mut self.origin {
+            *line = format!("export PATH='{}'; {line}", directories.replace('\'', r"'\''"));
+        }
+    }
+
     pub fn host(&self) -> &Host {
         &self.host
     }

@@ -1,5 +1,10 @@
 //! `outgate run`: plans the sandbox, starts it, serves its connections and reports at the end.
 
+mod advise;
+mod api;
+mod control;
+mod inspection;
+mod learn;
 mod plan;
 mod publish;
 mod report;
@@ -8,23 +13,31 @@ mod serve;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use outgate_advisor::Scope;
 use outgate_audit::Audit;
 use outgate_proxy::Gate;
 use outgate_sandbox::{Outcome, Running};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::termios::{LocalModes, tcgetattr};
 
+use self::advise::Advisor;
 use self::plan::Plan;
 use self::publish::{Mapping, Published};
+use self::serve::Server;
+use crate::live::LivePolicy;
 use crate::output::say;
 use crate::policies;
+use crate::runs::Registration;
 
 #[derive(clap::Args, Default)]
 pub struct Flags {
     #[command(flatten)]
     policy: policies::Flags,
+    #[command(flatten)]
+    inspection: inspection::Flags,
     /// Let the command read this file or directory
     #[arg(long, value_name = "PATH")]
     read: Vec<PathBuf>,
@@ -46,28 +59,57 @@ pub struct Flags {
     /// Append one OCSF JSON record for each decision to this file
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Let public destinations through, and add them to this policy file as proposed
+    #[arg(long, value_name = "FILE")]
+    learn: Option<PathBuf>,
+    /// Hold a denied connection until its proposal is decided, for 60 seconds unless given
+    #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "60")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    ask: Option<u64>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 pub fn run(flags: &Flags) -> Result<u8> {
-    let policy = flags.policy.load()?;
-    let mut plan = Plan::new(flags, &policy)?;
+    let mut sources = flags.policy.read()?;
+    sources.any_public = flags.learn.is_some().then_some(learn::RULE);
+    let policy = sources.load()?;
+    let (mut plan, inspector) = Plan::new(flags, &policy)?;
     report::notes(&plan.view.notes);
     let published = Published::bind(&flags.publish)?;
+    let command =
+        flags.command.iter().take(32).map(|word| format!("{:.200}", word.to_string_lossy())).collect();
+    let mut registration = Registration::new(&plan.state, &plan.workdir, command)
+        .with_context(|| format!("could not record the run in {}", plan.state.display()))?;
     let started = plan.start(flags, &policy)?;
 
+    // The command is starting, and its first connection waits for what follows.
     // Each tunnel takes two descriptors. The command keeps the limit that it would have had.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    let gate = Arc::new(Gate::new(policy, Audit::new(plan.log.take(), terminal_is_raw)));
+    let mut audit = Audit::new(terminal_is_raw);
+    audit.log_to("the run's own log".into(), registration.log());
+    if let Some((path, file)) = flags.log.as_ref().zip(plan.log.take()) {
+        audit.log_to(format!("the log {}", path.display()), file);
+    }
+    let gate = Arc::new(Gate::new(policy, audit, inspector));
+    let live = Arc::new(LivePolicy::new(gate.clone(), sources, plan.view.writable_trees()));
+    let (scope, ask) = (Scope::new(&plan.workdir, &flags.policy.files), flags.ask.map(Duration::from_secs));
+    let advisor = Advisor::start(&gate, &live, &plan.state, scope, ask, flags.learn.is_some())?;
+
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
     let (job, git, outcome) = runtime.block_on(async {
-        let Running { job, capture, sockets, dns_udp, dns_tcp, git } = started.attach()?;
+        let Running { mut job, capture, sockets, dns_udp, dns_tcp, git } = started.attach()?;
         published.serve(&gate, &sockets)?;
-        let mut serving = serve::start(&gate, capture, dns_udp, dns_tcp);
+        tokio::spawn(live.clone().watch());
+        registration
+            .control
+            .take()
+            .map(|listener| tokio::spawn(control::serve(listener, live.clone(), advisor.clone())));
+        let mut serving =
+            Server::new(&gate, &advisor, &flags.policy.host_ports).start(capture, dns_udp, dns_tcp);
         let outcome = tokio::select! {
             outcome = job.wait() => outcome,
             Ok(Err(error)) = &mut serving => Err(error),
@@ -82,9 +124,18 @@ pub fn run(flags: &Flags) -> Result<u8> {
     // A lookup that is still waiting for its resolver is not waited for.
     runtime.shutdown_background();
 
-    report::decisions(&gate.audit, flags.log.as_deref());
-    report::changes(&plan, &git);
-    match outcome.context("lost hold of the sandbox, and ended it")? {
+    advisor.session.finish();
+    report::decisions(&gate.audit, advisor.waiting());
+    report::changes(&live, &git);
+    let outcome = outcome.context("lost hold of the sandbox, and ended it")?;
+    advisor
+        .learned
+        .as_ref()
+        .zip(flags.learn.as_ref())
+        .map(|(learned, path)| learned.write(path))
+        .transpose()?;
+    drop(registration);
+    match outcome {
         Outcome::Ended(status) => Ok(job.finish(status)),
         Outcome::NotExecuted(error) => Ok(report::not_executed(&flags.command[0], &error, &plan.view)),
     }
@@ -93,8 +144,8 @@ pub fn run(flags: &Flags) -> Result<u8> {
 /// Runs a command that does nothing, with the defaults.
 pub fn trial() -> Result<()> {
     let flags = Flags { command: vec!["true".into()], ..Flags::default() };
-    let policy = flags.policy.load()?;
-    drop(Plan::new(&flags, &policy)?.start(&flags, &policy)?);
+    let policy = flags.policy.read()?.load()?;
+    drop(Plan::new(&flags, &policy)?.0.start(&flags, &policy)?);
     Ok(())
 }
 

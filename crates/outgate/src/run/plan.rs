@@ -5,41 +5,45 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, bail};
 use outgate_policy::Policy;
+use outgate_proxy::Inspector;
 use outgate_sandbox::{Access, Account, Environment, Grant, Kernel, Sandbox, Started, View, ViewRequest};
 use rustix::fs::{OFlags, fcntl_setfl};
 
-use super::Flags;
+use super::{Flags, learn};
 use crate::output::say;
+use crate::state;
 
 pub struct Plan {
     pub view: View,
     pub log: Option<File>,
     account: Account,
     environment: Environment,
-    /// Each policy file, with what it was when it was read.
-    policies: Vec<(PathBuf, Option<Version>)>,
+    pub state: PathBuf,
+    pub workdir: PathBuf,
 }
 
 impl Plan {
-    pub fn new(flags: &Flags, policy: &Policy) -> Result<Plan> {
+    pub fn new(flags: &Flags, policy: &Policy) -> Result<(Plan, Inspector)> {
         let mut account = Account::current()?;
         account.appear_as(policy.process().uid, policy.process().gid);
-        let workdir = env::current_dir().context("could not find the working directory")?;
+        let (workdir, state) = (state::project()?, state::directory()?);
         let agent = flags.ssh_agent.then(ssh_agent).transpose()?;
-        let log = flags.log.as_deref().map(Log::open).transpose()?;
-        let governing = flags.policy.files.iter().chain(&flags.log).map(|path| workdir.join(path));
-        let view = View::plan(&ViewRequest {
+        let log = flags.log.as_deref().map(|path| Output::open(path, "log")).transpose()?;
+        let draft = flags.learn.as_deref().map(|path| Output::open(path, "draft")).transpose()?;
+        let governing = flags.policy.files.iter().chain(&flags.log).chain(&flags.learn).cloned();
+        let governing = governing.chain(flags.inspection.governing()).map(|path| workdir.join(path));
+        let mut view = View::plan(&ViewRequest {
             account: &account,
             workdir: &workdir,
             include_workdir: policy.filesystem().include_workdir,
             grants: &grants(flags, policy, agent.as_ref(), &workdir),
             governing: &governing.collect::<Vec<_>>(),
-            state: &state_directory(&account)?,
+            state: &state,
             program: &flags.command[0],
         })?;
 
@@ -47,9 +51,16 @@ impl Plan {
         if let Some(socket) = agent {
             environment.set("SSH_AUTH_SOCK", socket);
         }
+        let inspector = flags.inspection.prepare(policy, &mut view, &mut environment)?;
         flags.env.iter().try_for_each(|variable| pass(variable, &mut environment))?;
-        let policies = flags.policy.files.iter().map(|path| (path.clone(), version(path))).collect();
-        Ok(Plan { view, log: log.map(Log::keep).transpose()?, account, environment, policies })
+        // Last, so that no `--env` passes a secret's value.
+        inspector.secrets.placeholders().for_each(|(name, placeholder)| environment.set(name, placeholder));
+        flags.learn.iter().try_for_each(|path| learn::draft(path, &[]).map(drop))?;
+        draft.map(Output::keep).transpose()?;
+        Ok((
+            Plan { view, log: log.map(Output::keep).transpose()?, account, environment, state, workdir },
+            inspector,
+        ))
     }
 
     pub fn start(&self, flags: &Flags, policy: &Policy) -> Result<Started> {
@@ -68,22 +79,6 @@ impl Plan {
         };
         Ok(sandbox.start()?)
     }
-
-    pub fn changed_policies(&self) -> impl Iterator<Item = &Path> {
-        let changed =
-            self.policies.iter().filter(|(path, before)| before.is_some() && version(path) != *before);
-        changed.map(|(path, _)| path.as_path())
-    }
-}
-
-/// A file's inode and the time of its last change.
-type Version = (u64, i64, i64);
-
-fn version(path: &Path) -> Option<Version> {
-    fs::metadata(path)
-        .ok()
-        .filter(fs::Metadata::is_file)
-        .map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
 }
 
 fn grants(flags: &Flags, policy: &Policy, agent: Option<&PathBuf>, workdir: &Path) -> Vec<Grant> {
@@ -108,12 +103,6 @@ fn ssh_agent() -> Result<PathBuf> {
     )?)
 }
 
-fn state_directory(account: &Account) -> Result<PathBuf> {
-    let chosen = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = chosen.or_else(|| Some(account.home.as_ref()?.join(".local/state")));
-    Ok(base.context("there is no home directory to keep state in. Set XDG_STATE_HOME")?.join("outgate"))
-}
-
 /// Applies one `--env`.
 fn pass(variable: &OsStr, environment: &mut Environment) -> Result<()> {
     let mut parts = variable.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
@@ -127,24 +116,24 @@ fn pass(variable: &OsStr, environment: &mut Environment) -> Result<()> {
     Ok(())
 }
 
-/// The `--log` file. Its path is untrusted until the view has been planned, so nothing is written
+/// The file of `--log` or `--learn`. Its path is untrusted until the view has been planned, so nothing is written
 /// before, and a file made for it is removed again if the plan fails.
-struct Log<'a> {
+struct Output<'a> {
     file: File,
     made: Option<&'a Path>,
 }
 
-impl<'a> Log<'a> {
-    fn open(path: &'a Path) -> Result<Log<'a>> {
+impl<'a> Output<'a> {
+    fn open(path: &'a Path, what: &str) -> Result<Output<'a>> {
         let mut options = File::options();
         options.append(true).mode(0o600).custom_flags((OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32);
         let opened = match options.clone().create_new(true).open(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                options.open(path).map(|file| Log { file, made: None })
+                options.open(path).map(|file| Output { file, made: None })
             }
-            result => result.map(|file| Log { file, made: Some(path) }),
+            result => result.map(|file| Output { file, made: Some(path) }),
         };
-        opened.with_context(|| format!("could not open the log {}", path.display()))
+        opened.with_context(|| format!("could not open the {what} {}", path.display()))
     }
 
     fn keep(mut self) -> io::Result<File> {
@@ -154,7 +143,7 @@ impl<'a> Log<'a> {
     }
 }
 
-impl Drop for Log<'_> {
+impl Drop for Output<'_> {
     fn drop(&mut self) {
         self.made.map(fs::remove_file);
     }

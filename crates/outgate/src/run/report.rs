@@ -7,7 +7,7 @@ use std::path::Path;
 use outgate_audit::{Audit, inert};
 use outgate_sandbox::{GitWatch, Note, View};
 
-use super::plan::Plan;
+use crate::live::LivePolicy;
 use crate::output::{count, err, say};
 use crate::policies::which;
 
@@ -32,6 +32,12 @@ pub fn notes(notes: &[Note]) {
                 "the command runs unprivileged, and {} is not readable by others. Change its mode, or grant it with --write",
                 path.display()
             ),
+            Note::RepositoryAbove(path) => {
+                format!(
+                    "git will not find its repository from here. Start at the top, or add --write {}",
+                    path.display()
+                )
+            }
             Note::RepositoryNotWritable(path) => {
                 format!(
                     "git cannot commit in this worktree unless its repository is granted: --write {}",
@@ -42,22 +48,20 @@ pub fn notes(notes: &[Note]) {
     }
 }
 
-pub fn decisions(audit: &Audit, log: Option<&Path>) {
-    let (summary, loss) = audit.finish();
+pub fn decisions(audit: &Audit, waiting: usize) {
+    let (summary, losses) = audit.finish();
     err(summary);
-    if let (Some(loss), Some(log)) = (loss, log) {
-        say(format_args!(
-            "the log {} lacks {}: {}",
-            log.display(),
-            count(loss.items as usize, "record"),
-            loss.cause
-        ));
+    for (log, loss) in losses {
+        say(format_args!("{log} lacks {}: {}", count(loss.items as usize, "record"), loss.cause));
+    }
+    if waiting > 0 {
+        say(format_args!("`outgate advisor review` has {} to decide on", count(waiting, "proposal")));
     }
 }
 
 /// What changed during the run that governs the next one, or that git on the host would act on.
-pub fn changes(plan: &Plan, git: &GitWatch) {
-    for policy in plan.changed_policies() {
+pub fn changes(live: &LivePolicy, git: &GitWatch) {
+    for policy in live.unapplied() {
         say(format_args!(
             "the policy {} changed during the run. Read it before you use it again",
             policy.display()
@@ -89,7 +93,7 @@ pub fn not_executed(program: &OsStr, error: &io::Error, view: &View) -> u8 {
         None => say(format_args!("{name}: command not found")),
         Some(path) if view.shows(&path) => {
             say(format_args!(
-                "could not run {name}: its interpreter is not found in the sandbox. Grant it with --read"
+                "{name} is not found on the sandbox's PATH, or its interpreter is not granted with --read"
             ));
         }
         Some(path) => {

@@ -32,11 +32,11 @@ fn four_refusals_have_four_reasons_and_hints() {
         rule("git", "/usr/bin/git", &["host: git.example.com, port: 443"]),
     ]);
     let urls = "https://unknown.example.com https://api.example.com:8443 https://git.example.com https://rest.example.com";
-    let outcome = bed.script_inside(&[], &format!("curl -s {urls}"));
+    bed.https("10.0.1.42:443");
+    bed.dns().set("rest.example.com", &["10.0.1.42"]);
+    let outcome = bed.script_inside(&[], &format!("curl -s -X DELETE {urls}"));
     let denials = outcome.denials();
-    for (denial, text) in
-        denials.iter().zip(["no rule allows", "only port 443", "/usr/bin/git", "inspection"])
-    {
+    for (denial, text) in denials.iter().zip(["no rule allows", "only port 443", "/usr/bin/git", "DELETE"]) {
         denial.reason_has(text);
     }
     let hints: BTreeSet<_> = outcome.stderr.lines().filter(|line| line.starts_with("  hint: ")).collect();

@@ -173,3 +173,26 @@ fn an_input_file_cannot_be_written_through_proc() {
     bed.script_outside("outgate run -- sh -c 'echo reopened > /dev/stdout' > ../output");
     assert_eq!(bed.read("../output"), "reopened\n");
 }
+
+#[test]
+fn data_on_path_and_sibling_projects_stay_hidden() {
+    let bed = Bed::new();
+    bed.write_with_mode("../tools/helper", "#!/bin/sh\necho helper\n", 0o755);
+    ["../tools/.env", "../other/lib/source", "../other/.git/HEAD", "../other/bin/rails"]
+        .iter()
+        .for_each(|file| drop(bed.write(file, "secret")));
+    let path = format!("{0}/tools:{0}/other/bin:{1}", bed.home().display(), bed.path());
+    let outcome = bed
+        .sandbox(&[], &["sh", "-c", "helper; cat ~/tools/.env ~/other/lib/source"])
+        .env("PATH", path)
+        .run();
+    assert_eq!(outcome.stdout, "helper\n");
+}
+
+#[test]
+fn a_file_that_was_granted_once_leaves_nothing_in_the_private_home() {
+    let bed = Bed::new();
+    bed.write("../.settings.json", "{}");
+    bed.script_inside(&["--read", "../.settings.json"], "test -s ~/.settings.json").success();
+    bed.script_inside(&[], "test ! -e ~/.settings.json").success();
+}

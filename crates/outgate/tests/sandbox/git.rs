@@ -85,3 +85,26 @@ fn a_linked_worktree_stays_clean_and_commits_once_its_repository_is_granted() {
     run.wait();
     assert_eq!(status(), "");
 }
+
+#[test]
+fn scripts_that_hooks_lead_to_and_deep_repositories_are_reported() {
+    let bed = repository();
+    bed.script_outside(
+        "mkdir scripts; touch scripts/check.sh; ln -s ../../scripts/check.sh .git/hooks/pre-commit
+         git config --global core.hooksPath .githooks
+         for a in $(seq 30); do mkdir -p $(seq -f \"d$a/e%g\" 30); done",
+    );
+    let outcome =
+        bed.script_inside(&[], "echo >> scripts/check.sh; mkdir .githooks; touch .githooks/pre-push");
+    outcome.success().stderr_has("scripts/check.sh").stderr_has(".githooks/pre-push");
+    bed.script_inside(&[], "git init -q d29/e7/new").success().stderr_has("d29/e7/new/.git/config");
+}
+
+#[test]
+fn the_users_ignore_list_applies_and_a_subdirectory_gets_a_note() {
+    let bed = repository();
+    bed.write("../.config/git/ignore", ".env\n");
+    assert_eq!(bed.script_inside(&[], "touch .env; git status --porcelain").success().stdout, "");
+    let top = bed.project().display().to_string();
+    bed.sandbox(&[], &["true"]).current_dir(bed.mkdir("src")).run().stderr_has(&format!("--write {top}"));
+}

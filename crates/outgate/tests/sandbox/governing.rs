@@ -76,10 +76,10 @@ fn a_policy_that_the_host_replaces_is_sealed_again_and_reported() {
     let script = "echo ready; read go; while test -w policy.yaml; do sleep 0.01; done; ! echo >> policy.yaml";
     let mut run = bed.sandbox(&[], &["sh", "-c", script]).start();
     run.read_line();
-    bed.script_outside("cp policy.yaml draft; mv draft policy.yaml");
+    bed.script_outside("echo 'version: 1 # new' > draft; mv draft policy.yaml");
     run.send_line("");
     run.finish().success().stderr_has("policy.yaml changed during the run");
-    assert_eq!(bed.read(POLICY), EMPTY);
+    assert_eq!(bed.read(POLICY), "version: 1 # new\n");
 }
 
 #[test]

@@ -67,7 +67,12 @@ fn a_directory_or_network_socket_as_input_is_refused() {
     let bed = Bed::new();
     bed.command("sh").args(["-c", "outgate run -- true < /"]).run().exits(125).stderr_has("standard input");
     let socket = std::os::fd::OwnedFd::from(bed.udp("127.0.0.1:7000"));
-    bed.sandbox(&[], &["touch", "ran"]).stdin(socket).start_as_is().wait().exits(125);
+    bed.sandbox(&[], &["touch", "ran"])
+        .stdin(socket)
+        .stderr(std::process::Stdio::null())
+        .start_as_is()
+        .wait()
+        .exits(125);
     assert!(!bed.project().join("ran").exists());
 }
 

@@ -78,7 +78,49 @@ fn denials_wait_while_the_terminal_is_raw() {
     let mut terminal = Terminal::open(&bed);
     let shown = terminal
         .run("outgate run -- sh -c 'stty raw; curl -s a.example.com; sleep 0.1; stty sane; echo restored'");
-    assert!(shown.starts_with("restored\nDENIED ") && shown.contains("hint:"), "{shown}");
+    assert!(
+        shown.contains("restored\nDENIED ")
+            && shown.matches("DENIED").count() == 1
+            && shown.contains("hint:"),
+        "{shown}"
+    );
     let shown = terminal.run("outgate run -- sh -c 'stty raw -echo; kill -KILL $$'; stty -a");
     assert!(shown.contains(" icanon") && shown.contains(" echo "), "{shown}");
+}
+
+#[test]
+fn a_background_shell_stops_instead_of_taking_the_terminal() {
+    let bed = Bed::new();
+    let mut terminal = Terminal::open(&bed);
+    terminal.run("outgate run --env PS1=in''ner: -- sh &");
+    eventually("the job to stop", || terminal.run("jobs").contains("Stopped").then_some(()));
+    terminal.press("fg\n").until("inner:");
+    terminal.press("exit 0\n").prompt();
+    assert_eq!(terminal.run("echo $?"), "0\n");
+}
+
+#[test]
+fn the_terminal_goes_to_whichever_end_of_a_pipeline_reads_it() {
+    let bed = Bed::new();
+    let mut terminal = Terminal::open(&bed);
+    bed.write(
+        "pager.sh",
+        "read first; echo \"inside $first\"; read second < /dev/tty; echo \"outside $second\"",
+    );
+    terminal
+        .press("outgate run -- sh -c 'read line; echo $line; sleep 1' | sh pager.sh\none\n")
+        .until("inside one");
+    assert!(terminal.press("two\n").prompt().contains("outside two"));
+}
+
+#[test]
+fn an_interrupt_also_ends_the_script_that_started_outgate() {
+    let bed = Bed::new();
+    let mut terminal = Terminal::open(&bed);
+    bed.write(
+        "loop.sh",
+        "for n in 1 2; do outgate run -- sh -c 'echo ready; exec sleep 600'; done; echo finished",
+    );
+    terminal.press("bash loop.sh\n").until("ready");
+    assert!(!terminal.press("\x03").prompt().contains("ready"));
 }

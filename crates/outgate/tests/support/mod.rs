@@ -1,6 +1,7 @@
 //! What the black-box tests share: a lab with outgate in it, policies, and readers for what outgate reports.
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
+mod agent;
 mod policy;
 mod report;
 mod terminal;
@@ -9,6 +10,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use agent::Agent;
 pub use outgate_lab::{Lab, Outcome, Run, Running, Server, Side, eventually};
 pub use policy::{ANY_PROGRAM, rule};
 pub use report::{Denial, Denials, Record};

@@ -84,7 +84,8 @@ impl Denials for Outcome {
 pub struct Record(pub Value);
 
 impl Record {
-    pub(super) fn parse(line: &str) -> Self {
+    #[track_caller]
+    pub fn parse(line: &str) -> Self {
         Self(serde_json::from_str(line).unwrap_or_else(|error| panic!("bad log line {line:?}: {error}")))
     }
 

@@ -47,7 +47,6 @@ pub(super) fn read(
         written.extend(endpoints.iter().filter_map(|node| endpoint::read(node, &rule, origin, report)));
     }
     warn_of_unenforceable(&written, report);
-    warn_of_inspection(&written, report);
     written
 }
 
@@ -64,13 +63,6 @@ fn warn_of_unenforceable(written: &[Written], report: &mut Report) {
     let fix =
         "remove `tls: skip` from an inspected endpoint; in place of SQL rules, limit the database account";
     warn_of_denied(denied.collect(), "something that outgate cannot enforce", fix, report);
-}
-
-fn warn_of_inspection(written: &[Written], report: &mut Report) {
-    let denied = written.iter().filter(|one| one.grant.is_inspected() && one.grant.unenforceable().is_none());
-    let what = "request inspection, which this version of outgate does not do";
-    let fix = "where every request is acceptable, remove the endpoint's protocol, request rules and credential keys";
-    warn_of_denied(denied.map(|one| (one, String::new())).collect(), what, fix, report);
 }
 
 /// One warning for all the endpoints, each with a note to follow its line.

@@ -77,7 +77,7 @@ fn a_range_admits_a_private_address_only_if_it_is_wholly_private() {
         ("Public", "2600::1", true),
     ] {
         let policy = policy(&endpoint(&format!("host: a.example, port: 443, allowed_ips: ['{entry}']")));
-        let permit = policy.decide_for_any_program(&to("a.example")).unwrap();
+        let permit = policy.permit(&to("a.example"), None).unwrap();
         assert_eq!(permit.vet(&[ip(address)], &own).is_ok(), admitted, "{entry} {address}");
     }
 }

@@ -79,7 +79,7 @@ fn an_approved_program_matches_only_its_own_path() {
         let policy = loads(loader.finish());
         for caller in paths {
             assert_eq!(
-                policy.decide(&to("a.example"), &lineage(&[caller])).is_ok(),
+                policy.permit(&to("a.example"), Some(&lineage(&[caller]))).is_ok(),
                 caller == path,
                 "{path} {caller}"
             );

@@ -73,7 +73,7 @@ fn lists_and_globs_are_limited() {
     );
 
     let deepest = policy(&binary(format!("/*{}x{}", "{a,".repeat(32), "}".repeat(32))));
-    assert!(deepest.decide(&to("a.example:1"), &lineage(&["/x"])).is_ok());
+    assert!(deepest.permit(&to("a.example:1"), Some(&lineage(&["/x"]))).is_ok());
 }
 
 #[test]

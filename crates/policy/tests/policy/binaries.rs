@@ -35,7 +35,7 @@ fn paths_globs_and_symlinks() {
         let policy = loads(loaded);
         for path in matches.iter().chain(misses) {
             assert_eq!(
-                policy.decide(&to("a.example"), &lineage(&[path])).is_ok(),
+                policy.permit(&to("a.example"), Some(&lineage(&[path]))).is_ok(),
                 matches.contains(path),
                 "{entry} {path}"
             );
@@ -49,18 +49,18 @@ fn a_path_need_not_be_text() {
         path: std::ffi::OsStr::from_bytes(b"/opt/\xff\n/java").into(),
         integrity: Integrity::Fixed,
     }];
-    assert!(policy(&listing("/opt/*/java")).decide(&to("a.example"), &program).is_ok());
-    let denial = policy(&listing(CURL)).decide(&to("a.example"), &program).unwrap_err();
+    assert!(policy(&listing("/opt/*/java")).permit(&to("a.example"), Some(&program)).is_ok());
+    let denial = policy(&listing(CURL)).permit(&to("a.example"), Some(&program)).unwrap_err();
     assert!(denial.reason().starts_with("/opt/\u{fffd}\\n/java may not reach"));
 }
 
 #[test]
 fn an_ancestor_counts() {
     let policy = policy(&listing("/opt/agent"));
-    assert!(policy.decide(&to("a.example"), &lineage(&[CURL, "/bin/sh", "/opt/agent"])).is_ok());
-    assert!(policy.decide(&to("a.example"), &lineage(&[CURL, "/bin/sh"])).is_err());
-    assert!(policy.decide(&to("a.example"), &[]).is_err());
-    assert!(policy.decide_for_any_program(&to("a.example")).is_ok());
+    assert!(policy.permit(&to("a.example"), Some(&lineage(&[CURL, "/bin/sh", "/opt/agent"]))).is_ok());
+    assert!(policy.permit(&to("a.example"), Some(&lineage(&[CURL, "/bin/sh"]))).is_err());
+    assert!(policy.permit(&to("a.example"), Some(&[])).is_err());
+    assert!(policy.permit(&to("a.example"), None).is_ok());
 }
 
 #[test]
@@ -79,8 +79,8 @@ fn an_altered_file_stops_matching() {
         ("/**/*", Changed, false),
         ("/**", Changed, true),
     ] {
-        let outcome =
-            policy(&listing(entry)).decide(&to("a.example"), &[Executable { path: path.into(), integrity }]);
+        let outcome = policy(&listing(entry))
+            .permit(&to("a.example"), Some(&[Executable { path: path.into(), integrity }]));
         assert_eq!(
             refusal(outcome),
             (!matches).then(|| DenialKind::ChangedExecutable { path: path.into() }),
@@ -95,10 +95,10 @@ fn a_script_names_its_interpreter_and_grants_it_nothing() {
     assert!(loaded.diagnostics[0].fix().starts_with("list `/usr/bin/node`"));
     let policy = loads(loaded);
     assert_eq!(
-        refusal(policy.decide(&to("a.example"), &lineage(&["/usr/bin/node", "/usr/bin/npm"]))),
+        refusal(policy.permit(&to("a.example"), Some(&lineage(&["/usr/bin/node", "/usr/bin/npm"])))),
         Some(DenialKind::NoBinaries)
     );
-    assert_eq!(refusal(policy.decide_for_any_program(&to("a.example"))), Some(DenialKind::NoBinaries));
+    assert_eq!(refusal(policy.permit(&to("a.example"), None)), Some(DenialKind::NoBinaries));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn entries_that_can_never_match_warn_and_grant_nothing() {
     for entry in ["curl", "curl*", "'*'", "bin/*", "~ada/curl", "/usr/bin/", "'/usr/bin/[*'"] {
         let loaded = load(listing(entry));
         assert!(rendered(&loaded).contains("never matches"), "{entry}");
-        assert!(loads(loaded).decide_for_any_program(&to("a.example")).is_err(), "{entry}");
+        assert!(loads(loaded).permit(&to("a.example"), None).is_err(), "{entry}");
     }
 }
 

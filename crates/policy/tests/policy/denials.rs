@@ -30,7 +30,7 @@ fn each_refusal_has_its_own_reason_and_hint() {
             "policy: /usr/bin/curl may not reach a.corp.example, which is allowed only for /opt/**, /usr/bin/git",
         ),
         (
-            plain.decide(&to(host), &changed).unwrap_err(),
+            plain.permit(&to(host), Some(&changed)).unwrap_err(),
             "policy: /usr/bin/curl is listed for a.corp.example, but the file has changed since the sandbox started",
         ),
         (
@@ -85,9 +85,8 @@ fn each_refusal_has_its_own_reason_and_hint() {
 
 #[test]
 fn a_private_answer_is_reported_ahead_of_a_forbidden_one() {
-    let permit = policy(&endpoint("host: '*.b.example', port: 443"))
-        .decide_for_any_program(&to("a.b.example"))
-        .unwrap();
+    let permit =
+        policy(&endpoint("host: '*.b.example', port: 443")).permit(&to("a.b.example"), None).unwrap();
     let denial = permit.vet(&["::1", "10.0.1.42"].map(ip), &[]).unwrap_err();
     assert_eq!(denial.address(), Some((ip("10.0.1.42"), Class::Private)));
     assert!(denial.hint().contains("rule `r` (0.yaml:5)"));
@@ -111,7 +110,7 @@ fn reasons_stay_short_and_printable() {
             connect(&policy, &format!("{host}:9"), "8.8.8.8").unwrap_err(),
             "only ports 1, 2, 3, 4, 5, 6 and others",
         ),
-        (policy.decide(&to(&host), &lineage(&[&program])).unwrap_err(), "only for /usr/bin/curl"),
+        (policy.permit(&to(&host), Some(&lineage(&[&program]))).unwrap_err(), "only for /usr/bin/curl"),
     ] {
         let reason = denial.reason();
         assert!(
@@ -127,6 +126,6 @@ fn decisions_cross_threads() {
         std::thread::spawn(|| value).join().unwrap()
     }
     let policy = across(policy(&endpoint("host: a.example, port: 443")));
-    assert!(across(policy.decide_for_any_program(&to("a.example"))).is_ok());
+    assert!(across(policy.permit(&to("a.example"), None)).is_ok());
     assert!(across(connect(&policy, "b.example", "8.8.8.8")).is_err());
 }

@@ -4,11 +4,7 @@ use crate::support::*;
 #[track_caller]
 fn assert_one(is_error: bool, file: &str, expected: &str) {
     let loaded = load(file);
-    let found: Vec<_> = loaded
-        .diagnostics
-        .iter()
-        .filter(|one| one.is_error() == is_error && !one.message().contains("request inspection"))
-        .collect();
+    let found: Vec<_> = loaded.diagnostics.iter().filter(|one| one.is_error() == is_error).collect();
     let holds =
         matches!(found[..], [one] if one.message().contains(expected) || one.fix().contains(expected));
     assert!(

@@ -9,9 +9,11 @@ pub const EVERYTHING: &str = include_str!("everything.yaml");
 #[test]
 fn every_key_loads() {
     let loaded = load(EVERYTHING);
-    let others: Vec<_> =
-        loaded.diagnostics.iter().filter(|one| !one.message().contains("request inspection")).collect();
-    assert!(matches!(others[..], [one] if one.message().contains("SQL rules")), "{}", rendered(&loaded));
+    assert!(
+        matches!(&loaded.diagnostics[..], [one] if one.message().contains("SQL rules")),
+        "{}",
+        rendered(&loaded)
+    );
     let policy = loads(loaded);
     assert_eq!((policy.rule_count(), policy.endpoint_count()), (2, 10));
     assert_eq!(policy.process(), Process { uid: Some(1500), gid: None });

@@ -108,11 +108,7 @@ fn wildcards_match_label_by_label() {
     ] {
         let policy = policy(&endpoint(&format!("host: '{pattern}', port: 443")));
         for host in matches.iter().chain(misses) {
-            assert_eq!(
-                policy.decide_for_any_program(&to(host)).is_ok(),
-                matches.contains(host),
-                "{pattern} {host}"
-            );
+            assert_eq!(policy.permit(&to(host), None).is_ok(), matches.contains(host), "{pattern} {host}");
         }
     }
 }

@@ -13,4 +13,3 @@ mod properties;
 mod requests;
 mod support;
 mod trust;
-mod uninspected;

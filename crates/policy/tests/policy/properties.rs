@@ -133,7 +133,7 @@ fn reference(rules: &[Rule], programs: &[&str], host: &str, port: u16) -> Option
             }
         }
     }
-    if matching.is_empty() || matching.iter().any(|(_, endpoint)| endpoint.inspected) {
+    if matching.is_empty() {
         return None;
     }
     let answers = ADDRESSES.iter().filter(|(address, _)| !is_literal || *address == host);
@@ -212,7 +212,7 @@ proptest! {
         let policy = loads(load_all(&rules.iter().map(yaml).collect::<Vec<_>>(), &[]));
         let answers: Vec<IpAddr> = ADDRESSES.iter().map(|(address, _)| ip(address)).collect();
         for (host, port) in HOSTS.iter().flat_map(|host| [(host, 1), (host, 2)]) {
-            let actual = policy.decide(&to(&format!("{host}:{port}")), &lineage(&programs)).ok().map(|permit| {
+            let actual = policy.permit(&to(&format!("{host}:{port}")), Some(&lineage(&programs))).ok().map(|permit| {
                 let vetted = permit.vet(&answers, &[]);
                 vetted.iter().flat_map(Vetted::targets).map(|target| (target.address().ip(), target.grant().rule().into())).collect()
             });
@@ -231,7 +231,7 @@ proptest! {
         let curl = lineage(&[CURL]);
         for host in HOSTS.iter().map(|host| host.parse().unwrap()).chain([Host::Ip(address)]) {
             prop_assert!(policy.check_server_name(&host, (address, 1).into(), &curl, &[range]).is_err());
-            let vetted = policy.decide(&Destination { host, port: 1 }, &curl).and_then(|permit| permit.vet(&[address, ip("8.8.8.8")], &[range]));
+            let vetted = policy.permit(&Destination { host, port: 1 }, Some(&curl)).and_then(|permit| permit.vet(&[address, ip("8.8.8.8")], &[range]));
             prop_assert!(vetted.iter().flat_map(Vetted::targets).all(|target| target.address().ip() != address.to_canonical()));
         }
     }

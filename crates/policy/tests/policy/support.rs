@@ -91,7 +91,7 @@ pub fn lineage(paths: &[&str]) -> Vec<Executable> {
 
 /// Both steps for curl, with one answer.
 pub fn connect(policy: &Policy, destination: &str, answer: &str) -> Result<Vetted, Denial> {
-    policy.decide(&to(destination), &lineage(&[CURL]))?.vet(&[ip(answer)], &[])
+    policy.permit(&to(destination), Some(&lineage(&[CURL])))?.vet(&[ip(answer)], &[])
 }
 
 pub fn refusal<T>(outcome: Result<T, Denial>) -> Option<DenialKind> {

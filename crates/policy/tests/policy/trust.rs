@@ -41,7 +41,7 @@ fn literals() {
     assert_eq!(vetted.targets()[0].address().to_string(), "192.168.50.5:443");
     assert_eq!(refusal(connect(&declared, "192.168.50.6", "192.168.50.6")), Some(UnknownHost));
     let mapped = Destination { host: Host::Ip(ip("::ffff:192.168.50.5")), port: 443 };
-    assert_eq!(declared.decide_for_any_program(&mapped).unwrap().destination(), &to("192.168.50.5"));
+    assert_eq!(declared.permit(&mapped, None).unwrap().destination(), &to("192.168.50.5"));
 
     let proposed = policy(&endpoint("host: 192.168.50.5, port: 443, advisor_proposed: true"));
     assert_eq!(refusal(connect(&proposed, "192.168.50.5", "192.168.50.5")), Some(ProposedToPrivate));
@@ -53,7 +53,7 @@ fn literals() {
 #[test]
 fn a_forbidden_literal_is_refused_before_any_rule() {
     for file in ["version: 1".into(), endpoint("host: 169.254.77.7, port: 443")] {
-        let denial = policy(&file).decide(&to("169.254.77.7"), &lineage(&[CURL])).unwrap_err();
+        let denial = policy(&file).permit(&to("169.254.77.7"), Some(&lineage(&[CURL]))).unwrap_err();
         assert_eq!((denial.kind(), denial.engine()), (&Forbidden, Engine::Ssrf));
         assert_eq!(denial.address(), Some((ip("169.254.77.7"), Class::Forbidden("link-local"))));
     }
@@ -83,7 +83,7 @@ fn each_answer_is_judged_alone_and_credited_to_the_first_grant_that_admits_it() 
         rule("z", "host: mcp.corp.example, port: 443", CURL),
         rule("a", "host: mcp.corp.example, port: 443, advisor_proposed: true", CURL),
     ];
-    let permit = loads(load_all(&files, &[])).decide(&to(NAME), &lineage(&[CURL])).unwrap();
+    let permit = loads(load_all(&files, &[])).permit(&to(NAME), Some(&lineage(&[CURL]))).unwrap();
     assert_eq!(permit.grants().map(Grant::rule).collect::<Vec<_>>(), ["a", "z"]);
 
     let vetted =
@@ -110,7 +110,7 @@ fn each_answer_is_judged_alone_and_credited_to_the_first_grant_that_admits_it() 
 fn allow_declares_a_host_for_every_program() {
     let policy = loads(load_all(&["version: 1"], &[NAME, "*.cdn.example:8443", "[fd00::5]:22"]));
     let changed = [Executable { path: "/work/a.out".into(), integrity: Integrity::Changed }];
-    let vetted = policy.decide(&to(NAME), &changed).unwrap().vet(&[ip("10.0.1.42")], &[]).unwrap();
+    let vetted = policy.permit(&to(NAME), Some(&changed)).unwrap().vet(&[ip("10.0.1.42")], &[]).unwrap();
     let grant = vetted.targets()[0].grant();
     assert_eq!((grant.rule(), grant.source(), grant.binaries()), ("--allow", "--allow", vec!["/**".into()]));
     assert_eq!(refusal(connect(&policy, "a.cdn.example:8443", "10.0.1.42")), Some(WildcardToPrivate));

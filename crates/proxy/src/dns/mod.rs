@@ -57,7 +57,6 @@ const SERVICES: &[&str] = &[
 pub struct Stub {
     gate: Arc<Gate>,
     stand_ins: Mutex<StandIns>,
-    loopback_names: [&'static str; 2],
     forwarding: Arc<Semaphore>,
 }
 
@@ -69,11 +68,10 @@ enum Answer {
 }
 
 impl Stub {
-    /// `host_alias` is another name for the sandbox's loopback.
-    pub fn new(gate: Arc<Gate>, block: Ipv4Net, host_alias: &'static str) -> Stub {
+    pub fn new(gate: Arc<Gate>, block: Ipv4Net) -> Stub {
         let (stand_ins, forwarding) =
             (Mutex::new(StandIns::new(block)), Arc::new(Semaphore::new(MAX_CONCURRENT)));
-        Stub { gate, stand_ins, loopback_names: ["localhost", host_alias], forwarding }
+        Stub { gate, stand_ins, forwarding }
     }
 
     pub fn meaning(&self, ip: IpAddr) -> Meaning {
@@ -178,7 +176,7 @@ impl Stub {
     }
 
     fn address_for(&self, host: Host) -> Ipv4Addr {
-        let is_loopback = |name: &str| self.loopback_names.contains(&name) || name.ends_with(".localhost");
+        let is_loopback = |name: &str| name == "localhost" || name.ends_with(".localhost");
         match &host {
             Host::Name(name) if is_loopback(name.as_str()) => Ipv4Addr::LOCALHOST,
             Host::Ip(IpAddr::V4(literal)) => *literal,
@@ -187,7 +185,7 @@ impl Stub {
     }
 
     fn is_declared(&self, host: &Host) -> bool {
-        matches!(host, Host::Name(name) if self.gate.policy.declares(name))
+        matches!(host, Host::Name(name) if self.gate.policy().declares(name))
     }
 
     fn may_forward(&self, host: &Host, kind: RecordType) -> bool {

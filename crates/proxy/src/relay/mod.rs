@@ -46,15 +46,17 @@ pub struct Relay {
 impl Relay {
     /// `inner` leads into the sandbox.
     pub async fn join(&self, inner: TcpStream, outer: TcpStream) {
-        self.join_checked(inner, outer, None).await;
+        self.join_checked(inner, outer, None, std::future::pending()).await;
     }
 
     /// Nothing from `inner` is passed on until `check` has accepted its opening. `outer` may speak first.
+    /// Both are reset when `revoked` ends.
     pub(crate) async fn join_checked(
         &self,
         mut inner: TcpStream,
         mut outer: TcpStream,
         check: Option<Check<'_>>,
+        revoked: impl Future<Output = ()>,
     ) {
         let sending = self.sending.subscribe();
         let result = {
@@ -70,7 +72,11 @@ impl Relay {
                 self.pump(&mut from_inner, to_outer, &self.bytes_sent).await
             };
             let inward = async { self.pump(&mut from_outer, to_inner, &AtomicU64::new(0)).await };
-            both(outward, inward, to_inner).await
+            tokio::select! {
+                biased;
+                () = revoked => Err(Broken::Source),
+                result = both(outward, inward, to_inner) => result,
+            }
         };
         // A broken stream must not look like a complete one.
         if result.is_err() {
@@ -148,7 +154,7 @@ async fn both(
     }
 }
 
-fn keep_alive(stream: &TcpStream) {
+pub(crate) fn keep_alive(stream: &TcpStream) {
     let _ = sockopt::set_tcp_keepidle(stream, KEEP_ALIVE)
         .and_then(|()| sockopt::set_socket_keepalive(stream, true));
 }

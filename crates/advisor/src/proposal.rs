@@ -1,0 +1,201 @@
+//! What was asked for, and where it stands.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use ipnet::IpNet;
+use outgate_policy::{Destination, Loader, Machine, ProgramFile};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::yaml;
+
+/// Some keys of a policy's mapping.
+pub type Keys = Map<String, Value>;
+
+/// What approvals belong to: one project directory with one set of policy files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub project: PathBuf,
+    /// Real paths, sorted.
+    pub policies: Vec<PathBuf>,
+}
+
+impl Scope {
+    pub fn new(project: &Path, policies: &[PathBuf]) -> Scope {
+        let real = |path: &PathBuf| project.join(path).canonicalize().unwrap_or_else(|_| project.join(path));
+        let mut policies: Vec<_> = policies.iter().map(real).collect();
+        policies.sort();
+        policies.dedup();
+        Scope { project: project.to_owned(), policies }
+    }
+}
+
+/// A rule that someone inside would like. It never changes, so an id always means what was shown.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Wish {
+    pub to: Destination,
+    /// An entry of `binaries`.
+    pub binary: String,
+    /// The request rules and options of each endpoint. Empty for a plain connection.
+    pub restrictions: Vec<Keys>,
+}
+
+/// Which addresses an approval admits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The first approval.
+    Public,
+    /// The second: only these ranges.
+    Pinned(Vec<IpNet>),
+    /// The second: the user has adopted the endpoint.
+    Declared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Pending,
+    Approved,
+    /// It has its first approval, and the name resolved to a private address.
+    NeedsAddress,
+    Rejected,
+}
+
+impl Status {
+    pub(crate) const ALL: [Status; 4] =
+        [Status::Pending, Status::Approved, Status::NeedsAddress, Status::Rejected];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Status::Pending => "pending",
+            Status::Approved => "approved",
+            Status::NeedsAddress => "needs-address",
+            Status::Rejected => "rejected",
+        }
+    }
+
+    /// Whether it waits for a person.
+    pub fn is_open(self) -> bool {
+        matches!(self, Status::Pending | Status::NeedsAddress)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub id: i64,
+    pub scope: Scope,
+    pub wish: Wish,
+    pub status: Status,
+    /// What it grants now. A proposed endpoint in a policy file needs an address and grants nothing here.
+    pub reach: Option<Reach>,
+    /// The private addresses at which it was refused.
+    pub addresses: Vec<IpAddr>,
+    pub count: u64,
+    pub first_seen: SystemTime,
+    pub last_seen: SystemTime,
+    pub risks: Vec<String>,
+    /// Why it was rejected.
+    pub reason: String,
+    /// These three come from the sandbox.
+    pub command: String,
+    pub rule_name: String,
+    pub intent: String,
+}
+
+impl Proposal {
+    /// The rule that is in force, or that the first approval would add.
+    pub fn rule(&self) -> (String, Value) {
+        self.wish.rule(self.reach.as_ref().unwrap_or(&Reach::Public))
+    }
+
+    /// Adds what this proposal grants, through the very YAML that was shown.
+    pub fn load(&self, loader: &mut Loader) {
+        if self.reach.is_some() {
+            loader.add_approved(&format!("proposal {}", self.id), &yaml::policy(&[self.rule()]));
+        }
+    }
+}
+
+impl Wish {
+    /// The key and body of the rule. The key depends on the body alone, so it can be looked for in a file.
+    pub fn rule(&self, reach: &Reach) -> (String, Value) {
+        let endpoint = |restrictions: &Keys| {
+            let mut endpoint = Keys::new();
+            endpoint.insert("host".into(), self.to.host.to_string().into());
+            endpoint.insert("port".into(), self.to.port.into());
+            if *reach != Reach::Declared {
+                endpoint.insert("advisor_proposed".into(), true.into());
+            }
+            if let Reach::Pinned(ranges) = reach {
+                endpoint.insert("allowed_ips".into(), ranges.iter().map(ToString::to_string).collect());
+            }
+            // Restrictions cannot say where the endpoint leads, or who trusts it.
+            let is_restriction =
+                |key: &str| !["host", "port", "ports", "advisor_proposed", "allowed_ips"].contains(&key);
+            endpoint.extend(restrictions.clone().into_iter().filter(|(key, _)| is_restriction(key)));
+            Value::Object(endpoint)
+        };
+        let endpoints: Vec<_> = match &self.restrictions[..] {
+            [] => vec![endpoint(&Keys::new())],
+            restrictions => restrictions.iter().map(endpoint).collect(),
+        };
+        let body = json!({"endpoints": endpoints, "binaries": [{"path": self.binary}]});
+        let host = self.to.host.to_string().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        (format!("advisor_{host:.60}_{}_{:.8}", self.to.port, digest(&body.to_string())), body)
+    }
+
+    /// Why the rule would not load or could never match, if so.
+    pub(crate) fn fault(&self, reach: &Reach) -> Option<String> {
+        let mut loader = Loader::new(&NoMachine);
+        loader.add_approved("proposal", &yaml::policy(&[self.rule(reach)]));
+        let loaded = loader.finish();
+        let error = loaded.diagnostics.iter().find(|diagnostic| diagnostic.is_error());
+        match loaded.policy.map(|policy| policy.permit(&self.to, None)) {
+            Some(permit) => permit.err().map(|denial| denial.reason()),
+            None => error.map(|error| format!("{}; {}", error.message(), error.fix())),
+        }
+    }
+
+    /// What it allows beyond the connection, in a few words.
+    pub fn requests(&self) -> String {
+        let describe = |keys: &Keys| {
+            let rules = keys.get("rules").and_then(Value::as_array).into_iter().flatten();
+            let words = |rule: &Value| {
+                let values = rule["allow"].as_object().into_iter().flat_map(Keys::values);
+                values
+                    .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            };
+            keys.get("access")
+                .and_then(Value::as_str)
+                .map(str::to_owned)
+                .into_iter()
+                .chain(rules.map(words))
+                .collect::<Vec<_>>()
+        };
+        self.restrictions.iter().flat_map(describe).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub(crate) fn digest(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
+}
+
+/// For loading rules only to see whether they are valid.
+pub(crate) struct NoMachine;
+
+impl Machine for NoMachine {
+    fn home(&self) -> Option<&Path> {
+        Some(Path::new("/home"))
+    }
+
+    fn program(&self, _: &Path) -> ProgramFile {
+        ProgramFile::Missing
+    }
+
+    fn real_directory(&self, _: &Path) -> Option<PathBuf> {
+        None
+    }
+}

@@ -1,0 +1,187 @@
+//! `outgate advisor`: what a person does with proposals.
+
+mod export;
+mod review;
+mod show;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use ipnet::IpNet;
+use outgate_advisor::{Decision, Error, Proposal, Reach, Status, Store};
+use outgate_audit::inert;
+use outgate_policy::{Class, classify, parse_allowed_ip};
+
+use crate::output::{out, say};
+use crate::runs::{self, Request, Run};
+use crate::state;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the proposals of every project, oldest first
+    List {
+        /// Print an array of objects
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a proposal, the rule that it adds, and who decided what
+    Show { id: i64 },
+    /// Let a proposal reach public addresses, or with a flag, as a second step, private ones
+    #[command(
+        after_help = "Examples:\n  outgate advisor approve 7\n  outgate advisor approve 7 --allow-ips 10.0.1.0/24"
+    )]
+    Approve {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<i64>,
+        /// Second step: admit only these addresses
+        #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_allowed_ip)]
+        allow_ips: Vec<IpNet>,
+        /// Second step: adopt the endpoint as your own, wherever its name points
+        #[arg(long, conflicts_with = "allow_ips")]
+        declare: bool,
+    },
+    /// Turn proposals down
+    Reject {
+        #[arg(required_unless_present = "all", value_name = "ID")]
+        ids: Vec<i64>,
+        /// All that are pending for the project in this directory
+        #[arg(long, conflicts_with = "ids")]
+        all: bool,
+        /// Why, for the agent to read
+        #[arg(long, default_value = "", hide_default_value = true)]
+        reason: String,
+    },
+    /// Take approvals back, and close the connections that relied on them
+    Revoke {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<i64>,
+    },
+    /// Decide on proposals as they come, in a full-screen view
+    Review,
+    /// Print a policy with its approvals added
+    Export(export::Flags),
+}
+
+pub fn advisor(command: &Command) -> Result<u8> {
+    if env::var_os("OUTGATE_SANDBOX").is_some() {
+        say(
+            "proposals are decided outside the sandbox. From here, propose a rule at http://policy.local/v1/proposals",
+        );
+        return Ok(1);
+    }
+    act(command, &state::directory()?).map(|()| 0).or_else(|error| {
+        say(format_args!("{error:#}"));
+        Ok(1)
+    })
+}
+
+fn act(command: &Command, state: &Path) -> Result<()> {
+    let store = Store::open(state)?;
+    let (ids, decision) = match command {
+        Command::List { json } => return show::list(store.as_ref(), *json),
+        Command::Show { id } => return show::one(&store.ok_or(Error::Unknown(*id))?, *id),
+        Command::Review => return review::review(state),
+        Command::Export(flags) => return export::export(store.as_ref(), flags),
+        Command::Approve { ids, declare: true, .. } => (ids.clone(), Decision::Declare),
+        Command::Approve { ids, allow_ips, .. } if !allow_ips.is_empty() => {
+            (ids.clone(), Decision::Pin(allow_ips.clone()))
+        }
+        Command::Approve { ids, .. } => (ids.clone(), Decision::Approve),
+        Command::Revoke { ids } => (ids.clone(), Decision::Revoke),
+        Command::Reject { ids, all: false, reason } => (ids.clone(), Decision::Reject(reason.clone())),
+        Command::Reject { reason, .. } => (pending_here(store.as_ref())?, Decision::Reject(reason.clone())),
+    };
+    let mut store = store.ok_or(Error::Unknown(ids[0]))?;
+    let before = ids.iter().map(|&id| store.get(id)).collect::<Result<Vec<_>, _>>()?;
+    for (before, after) in before.iter().zip(decide(&mut store, state, &ids, &decision)?) {
+        out(format_args!("{}\n", inert(&outcome(&after))));
+        if after.reach.is_some() {
+            out(show::rule(&after.rule()));
+        }
+        caveats(before, &after).iter().for_each(say);
+    }
+    Ok(())
+}
+
+fn pending_here(store: Option<&Store>) -> Result<Vec<i64>> {
+    let (all, project) = (store.map(Store::all).transpose()?.unwrap_or_default(), state::project()?);
+    let pending =
+        all.iter().filter(|proposal| proposal.status == Status::Pending && proposal.scope.project == project);
+    match pending.map(|proposal| proposal.id).collect::<Vec<_>>() {
+        none if none.is_empty() => bail!("the project in this directory has no pending proposal"),
+        ids => Ok(ids),
+    }
+}
+
+/// Records a decision, and returns once running sandboxes have it in force. One that is stopped, and so
+/// does not answer, carries no traffic either.
+fn decide(store: &mut Store, state: &Path, ids: &[i64], decision: &Decision) -> Result<Vec<Proposal>, Error> {
+    let name = ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|variable| env::var(variable).ok());
+    let who = format!("{} (uid {})", name.as_deref().unwrap_or("-"), rustix::process::getuid().as_raw());
+    let decided = store.decide(ids, decision, &who)?;
+    let is_affected = |run: &Run| {
+        let project = run.describe().map(|description| PathBuf::from(description.project));
+        run.is_running() && decided.iter().any(|proposal| Some(&proposal.scope.project) == project.as_ref())
+    };
+    runs::all(state)
+        .iter()
+        .filter(|run| is_affected(run))
+        .for_each(|run| _ = run.ask(&Request::Sync, Duration::from_secs(1)));
+    Ok(decided)
+}
+
+fn outcome(proposal: &Proposal) -> String {
+    let (id, binary, to) = (proposal.id, &proposal.wish.binary, &proposal.wish.to);
+    match &proposal.reach {
+        None => format!("Proposal {id} is rejected: {binary} may not reach {to} through it."),
+        Some(Reach::Public) => {
+            format!("Proposal {id} is approved: {binary} may reach {to} at public addresses.")
+        }
+        Some(Reach::Pinned(ranges)) => {
+            format!("Proposal {id} is approved: {binary} may reach {to} at {} only.", show::joined(ranges))
+        }
+        Some(Reach::Declared) => {
+            format!(
+                "Proposal {id} is declared: {binary} may reach {to} at any address; it was seen at {}.",
+                show::joined(&proposal.addresses)
+            )
+        }
+    }
+}
+
+/// Why a decision may not have the effect that the user expects.
+fn caveats(before: &Proposal, after: &Proposal) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if let Some(Reach::Pinned(ranges)) = &after.reach {
+        // A range admits a private address only if it is private from end to end.
+        let is_private = |range: &&IpNet| {
+            [range.network(), range.broadcast()].iter().all(|ip| classify(*ip, &[]) == Class::Private)
+        };
+        let admits = |ip: &&_| {
+            ranges
+                .iter()
+                .filter(|range| is_private(range) || range.prefix_len() == range.max_prefix_len())
+                .any(|range| range.contains(*ip))
+        };
+        caveats.extend(
+            after
+                .addresses
+                .iter()
+                .filter(|ip| !admits(ip))
+                .map(|ip| format!("{ip} stays refused, since no wholly private range of these holds it")),
+        );
+    }
+    if before.reach.is_some() && before.reach != after.reach {
+        let key = before.rule().0;
+        let holds = |path: &&PathBuf| {
+            crate::policies::read_file(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(&key))
+        };
+        let exported = before.scope.policies.iter().filter(|path| path.is_file()).filter(holds);
+        caveats.extend(exported.map(|path| {
+            format!("{} still holds the exported rule {key}. Remove it there too", path.display())
+        }));
+    }
+    caveats
+}

@@ -1,0 +1,68 @@
+//! The store under many users, sudden death and damage.
+
+use rustix::process::Signal;
+
+use crate::bed;
+use crate::support::*;
+
+#[test]
+fn many_sandboxes_and_commands_share_the_store() {
+    let bed = Bed::new();
+    let runs: Vec<_> = (0..8)
+        .map(|n| {
+            bed.outgate(&["run", "--", CURL, "-s", "same.example.com", &format!("own{n}.example.com")])
+                .start()
+        })
+        .collect();
+    runs.into_iter().for_each(|run| assert!(!run.finish().stderr.contains("store")));
+    let approvals: Vec<_> =
+        (1..=9).map(|id| bed.outgate(&["advisor", "approve", &id.to_string()]).start()).collect();
+    approvals.into_iter().for_each(|approval| _ = approval.finish().success());
+    assert_eq!(bed.proposals().iter().filter(|proposal| proposal.get("status") == "approved").count(), 9);
+    bed.proposal("same.example.com", "approved").has(&[("count", "8")]);
+}
+
+#[test]
+fn killing_outgate_at_any_moment_loses_no_confirmed_approval() {
+    let bed = Bed::new();
+    bed.inside(&[CURL, "-s", "http://n[1-40].example/"]);
+    let writer = bed.sandbox(&[], &[CURL, "-s", "http://n1.example/[1-20000]"]).start();
+    let mut confirmed = Vec::new();
+    for id in 1..=40 {
+        let approval = bed.outgate(&["advisor", "approve", &id.to_string()]).start();
+        if id < 40 {
+            std::thread::sleep(std::time::Duration::from_micros(id * id * 20));
+            approval.signal(Signal::KILL);
+        }
+        confirmed.extend(approval.wait().stdout.contains("is approved").then_some(id as usize));
+    }
+    writer.signal(Signal::KILL);
+    writer.wait();
+    let proposals = bed.proposals();
+    assert!(
+        !confirmed.is_empty() && confirmed.iter().all(|id| proposals[id - 1].get("status") == "approved")
+    );
+}
+
+#[test]
+fn a_damaged_newer_or_removed_store_opens_nothing() {
+    let bed = bed();
+    bed.curl("public.example.com");
+    bed.approve("public.example.com");
+    let path = bed.state().join("outgate/advisor.db");
+    let mut bytes = std::fs::read(&path).unwrap();
+    let mut agent = bed.agent(&[]);
+    assert!(agent.reaches("public.example.com"));
+    bed.script_outside("rm $XDG_STATE_HOME/outgate/advisor.db*");
+    eventually("the approval to lapse", || (!agent.reaches("public.example.com")).then_some(()));
+    agent.0.finish();
+
+    // SQLite keeps the format's number in bytes 60 to 63.
+    bytes[63] = 2;
+    for (contents, message) in [(bytes, "Upgrade outgate"), (vec![b'x'; 8192], "not a database")] {
+        bed.write(&path, &contents);
+        bed.curl("public.example.com").stderr_has(message).denied("public.example.com:80", "policy");
+        bed.advisor("list").exits(1).stderr_has(message);
+        assert_eq!(std::fs::read(&path).unwrap(), contents);
+    }
+}

@@ -1,0 +1,245 @@
+//! A connection whose requests are read. Each is judged, and what was judged is what is sent.
+//!
+//! HTTP/1.1 and HTTP/2, over TLS or not, all take the one path in `exchange`.
+
+mod exchange;
+mod headers;
+mod judge;
+mod pool;
+mod refuse;
+mod request_body;
+mod response_body;
+mod streams;
+mod tool_list;
+mod websocket;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use outgate_audit::Verdict;
+use outgate_policy::Host;
+use outgate_secrets::Secrets;
+use outgate_trust::{Authority, Verifier};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::rustls::server::Acceptor;
+use tokio_rustls::rustls::{AlertDescription, Error as TlsError};
+
+use self::pool::Pool;
+use self::streams::{HeadTap, Tapped};
+use crate::Gate;
+use crate::tunnel::Judged;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEAD_BYTES: usize = 128 << 10;
+const MAX_STREAMS: u32 = 256;
+/// HTTP/2 flow control. It bounds what is held for a slow reader, and leaves room beside a stalled stream.
+const STREAM_WINDOW: u32 = 2 << 20;
+const CONNECTION_WINDOW: u32 = 16 << 20;
+const MAX_FRAME_BYTES: u32 = 64 << 10;
+
+/// What inspection needs besides the policy.
+pub struct Inspector {
+    pub authority: Authority,
+    pub verifier: Verifier,
+    pub secrets: Secrets,
+}
+
+/// One client's connection, and the connections to the server that carry its requests.
+struct Connection {
+    gate: Arc<Gate>,
+    judged: Arc<Judged>,
+    is_tls: bool,
+    pool: Pool,
+    tap: HeadTap,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Opening {
+    Tls,
+    Http1,
+    Http2,
+    Other,
+}
+
+impl Gate {
+    /// Whether a rule or a secret needs to see inside this connection.
+    pub(crate) fn must_look_inside(&self, judged: &Judged) -> bool {
+        judged.permit.is_inspected() || self.inspector.secrets.bound(&judged.to) && !judged.permit.skips_tls()
+    }
+
+    pub(crate) async fn inspect(self: &Arc<Self>, client: TcpStream, server: TcpStream, judged: Judged) {
+        // Where only a secret asks for it, other protocols pass, including those in which the server speaks first.
+        let is_required = judged.permit.is_inspected();
+        let still_allowed = |policy: &_| self.judge_again(policy, &judged).map(drop);
+        let mut greeting = [0];
+        let opening = tokio::select! {
+            biased;
+            () = self.revoked(&judged, still_allowed) => return,
+            opening = opening(&client) => opening,
+            _ = server.peek(&mut greeting), if !is_required => Ok(Opening::Other),
+        };
+        match opening {
+            Ok(Opening::Other) if is_required => {
+                let reason = "this endpoint is inspected, and the connection does not speak HTTP";
+                self.refuse(
+                    &judged,
+                    reason,
+                    "For another protocol, give the endpoint only a host and a port.",
+                );
+            }
+            Ok(Opening::Other) => self.tunnel(client, server, &judged).await,
+            Ok(opening) => self.terminate(client, server, Arc::new(judged), opening).await,
+            Err(_) => {}
+        }
+    }
+
+    async fn terminate(
+        self: &Arc<Self>,
+        client: TcpStream,
+        server: TcpStream,
+        judged: Arc<Judged>,
+        opening: Opening,
+    ) {
+        let (is_tls, pool) = (opening == Opening::Tls, Pool::new(server, judged.clone()));
+        let connection = Arc::new(Connection {
+            gate: self.clone(),
+            judged: judged.clone(),
+            is_tls,
+            pool,
+            tap: HeadTap::default(),
+        });
+        let serving = async {
+            if !is_tls {
+                return serve(connection, client, opening == Opening::Http2).await;
+            }
+            match timeout(HANDSHAKE_TIMEOUT, self.accept_tls(client, &judged)).await {
+                Ok(Some(client)) => {
+                    let is_http2 = client.get_ref().1.alpn_protocol() == Some(b"h2");
+                    serve(connection, client, is_http2).await;
+                }
+                Ok(None) => {}
+                Err(_) => drop(self.refuse(
+                    &judged,
+                    "the TLS handshake was not finished in 10 seconds",
+                    "Connect again.",
+                )),
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.revoked(&judged, |policy| self.judge_again(policy, &judged).map(drop)) => {}
+            () = serving => {}
+        }
+    }
+
+    async fn accept_tls(
+        &self,
+        client: TcpStream,
+        judged: &Judged,
+    ) -> Option<tokio_rustls::server::TlsStream<TcpStream>> {
+        let malformed = |error: io::Error| {
+            self.refuse(
+                judged,
+                &format!("malformed TLS hello: {error}"),
+                "Use a client that speaks TLS 1.2 or 1.3.",
+            )
+        };
+        let start = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(malformed).ok()?;
+        if let Some(name) = start
+            .client_hello()
+            .server_name()
+            .filter(|name| name.parse::<Host>().ok().as_ref() != Some(&judged.to.host))
+        {
+            let reason = format!("the TLS hello names {name:.100}, not the destination (domain fronting)");
+            self.refuse(
+                judged,
+                &reason,
+                "Have the program connect to the name that it sends in its TLS hello.",
+            );
+            return None;
+        }
+        let accepted = match self.inspector.authority.server_config(&judged.to.host) {
+            Ok(config) => start.into_stream(config).await,
+            Err(error) => Err(io::Error::other(error)),
+        };
+        accepted
+            .map_err(|error| {
+                self.audit.record(judged.event(Verdict::Failed { reason: handshake_failure(&error) }))
+            })
+            .ok()
+    }
+}
+
+fn handshake_failure(error: &io::Error) -> String {
+    use AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
+    let remedy = "have it trust the file in $SSL_CERT_FILE, or give the endpoint only a host and a port";
+    match error.get_ref().and_then(|error| error.downcast_ref()) {
+        Some(
+            TlsError::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown) | TlsError::DecryptError,
+        ) => {
+            format!("the program rejected outgate's CA; {remedy}")
+        }
+        Some(error) => format!("the TLS handshake with the program failed: {error}"),
+        None => format!("the program left during the TLS handshake. If it rejected outgate's CA, {remedy}"),
+    }
+}
+
+/// Looks at the client's first bytes, and leaves them to be read.
+async fn opening(client: &TcpStream) -> io::Result<Opening> {
+    let mut start = [0; 16];
+    let length = client.peek(&mut start).await?;
+    let method = start[..length].split(|&byte| byte == b' ').next().unwrap_or_default();
+    Ok(match &start[..length] {
+        [] => return Err(io::ErrorKind::UnexpectedEof.into()),
+        [22, ..] => Opening::Tls,
+        start if start.starts_with(b"PRI ") => Opening::Http2,
+        _ if !method.is_empty() && method.iter().all(u8::is_ascii_alphabetic) => Opening::Http1,
+        _ => Opening::Other,
+    })
+}
+
+async fn serve(
+    connection: Arc<Connection>,
+    client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    is_http2: bool,
+) {
+    let shared = connection.clone();
+    let service = service_fn(move |request| exchange::exchange(shared.clone(), request));
+    let served = if is_http2 {
+        let mut server = http2::Builder::new(TokioExecutor::new());
+        server
+            .auto_date_header(false)
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(MAX_HEAD_BYTES as u32);
+        server
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(MAX_FRAME_BYTES);
+        server.serve_connection(TokioIo::new(client), service).await
+    } else {
+        let mut server = http1::Builder::new();
+        server
+            .auto_date_header(false)
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .max_buf_size(MAX_HEAD_BYTES);
+        server
+            .serve_connection(TokioIo::new(Tapped::new(client, connection.tap.clone())), service)
+            .with_upgrades()
+            .await
+    };
+    if let Some(error) = served.err().filter(hyper::Error::is_parse) {
+        connection.gate.refuse(
+            &connection.judged,
+            &format!("malformed HTTP request: {error}"),
+            "Send well-formed HTTP/1.1 or HTTP/2.",
+        );
+    }
+}
