@@ -1,6 +1,6 @@
 //! Runs the command that prints a value. It blocks, and starts no thread.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -30,14 +30,26 @@ enum End {
     Late,
 }
 
-pub fn run(line: &str) -> Result<Value, Problem> {
-    run_within(line, TIME_LIMIT)
+#[derive(Clone, PartialEq, Eq)]
+pub struct Command {
+    pub line: String,
+    pub environment: Vec<(OsString, OsString)>,
 }
 
-fn run_within(line: &str, limit: Duration) -> Result<Value, Problem> {
+impl Command {
+    pub fn new(line: &str) -> Self {
+        Self { line: line.into(), environment: env::vars_os().collect() }
+    }
+
+    pub fn run(&self) -> Result<Value, Problem> {
+        run_within(self, TIME_LIMIT)
+    }
+}
+
+fn run_within(command: &Command, limit: Duration) -> Result<Value, Problem> {
     let failed = |error: io::Error| Problem::Spawn(error.into());
     let (output, writer) = io::pipe().map_err(failed)?;
-    let child = spawn(line, writer).map_err(failed)?;
+    let child = spawn(command, writer).map_err(failed)?;
     let end = watch(child, &output, Instant::now() + limit);
     if !matches!(end, Ok(End::Exited(_))) {
         let _ = kill_process_group(child, Signal::KILL);
@@ -53,7 +65,7 @@ fn run_within(line: &str, limit: Duration) -> Result<Value, Problem> {
 
 /// `std::process::Command` would pass on the caller's blocked signals. In a session of its own, the
 /// command can be ended as a whole, and cannot prompt on the terminal that the sandbox reads.
-fn spawn(line: &str, stdout: io::PipeWriter) -> io::Result<Pid> {
+fn spawn(command: &Command, stdout: io::PipeWriter) -> io::Result<Pid> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     let mut files = PosixSpawnFileActions::init()?;
     files.add_dup2(stdout.as_raw_fd(), 1)?;
@@ -69,10 +81,12 @@ fn spawn(line: &str, stdout: io::PipeWriter) -> io::Result<Pid> {
             | PosixSpawnFlags::from_bits_retain(nix::libc::POSIX_SPAWN_SETSID.into()),
     )?;
 
-    let variables = env::vars_os()
+    let variables = command
+        .environment
+        .iter()
         .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
         .collect::<Result<Vec<_>, _>>()?;
-    let arguments = [c"sh", c"-c", IN_ROOT, c"sh", &CString::new(line)?];
+    let arguments = [c"sh", c"-c", IN_ROOT, c"sh", &CString::new(command.line.as_str())?];
     let child = posix_spawn("/bin/sh", &files, &attributes, &arguments, &variables)?;
     Pid::from_raw(child.as_raw()).ok_or_else(|| Errno::SRCH.into())
 }
@@ -115,21 +129,24 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let mark = directory.path().join("mark");
         let line = format!("echo long-enough; (sleep 0.5; touch {}) & wait", mark.display());
-        assert!(matches!(run_within(&line, Duration::from_millis(100)), Err(Problem::TimedOut(_))));
+        assert!(matches!(
+            run_within(&Command::new(&line), Duration::from_millis(100)),
+            Err(Problem::TimedOut(_))
+        ));
         std::thread::sleep(Duration::from_millis(700));
         assert!(!mark.exists());
     }
 
     #[test]
     fn a_child_that_keeps_the_output_open_is_not_waited_for() {
-        let value = run_within("sleep 2 & echo long-enough", Duration::from_secs(1)).unwrap();
+        let value = run_within(&Command::new("sleep 2 & echo long-enough"), Duration::from_secs(1)).unwrap();
         assert_eq!(value.text(), "long-enough");
     }
 
     #[test]
     fn it_runs_in_the_root_with_no_input_and_no_blocked_signal() {
         SigSet::from(nix::sys::signal::SIGTERM).thread_block().unwrap();
-        let output = |line| run(line).unwrap().text().to_owned();
+        let output = |line| Command::new(line).run().unwrap().text().to_owned();
         assert_eq!(output("echo $(pwd) $(readlink /proc/self/fd/0)"), "/ /dev/null");
         assert_eq!(output("exec sed -n 's/^SigBlk:.//p' /proc/self/status"), "0000000000000000");
     }

@@ -79,8 +79,10 @@ impl Keys {
         self.fill_uri(&mut head.uri).ok_or(Error::TooLong)
     }
 
-    pub fn wants_body(&self, policy_asks: bool) -> bool {
-        self.allowed(|spec| policy_asks || spec.places.body).next().is_some()
+    /// Whether a body with these headers must be read for [`Keys::fill_body`].
+    pub fn wants_body(&self, policy_asks: bool, headers: &HeaderMap) -> bool {
+        body_escape(headers).is_some()
+            && self.allowed(|spec| policy_asks || spec.places.body).next().is_some()
     }
 
     /// The new body, whose length the caller must declare. `None` leaves the body as it is, which is also

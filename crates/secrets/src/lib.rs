@@ -11,6 +11,7 @@
 mod command;
 mod encode;
 mod error;
+mod exposure;
 mod forms;
 mod keys;
 mod placeholder;

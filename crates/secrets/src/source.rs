@@ -12,9 +12,10 @@ use std::{env, thread};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::oneshot;
 
+use crate::command::Command;
 use crate::spec::Origin;
 use crate::value::{History, Value};
-use crate::{Problem, command, lock};
+use crate::{Problem, lock};
 
 /// How long a command's failure stands, so that the sandbox cannot make it run without pause.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -48,7 +49,7 @@ impl Source {
         let (value, stamp) = match &origin {
             None => (Value::new(env::var_os(name).ok_or(Problem::Unset)?.into_vec())?, None),
             Some(Origin::File(path)) => read(path)?,
-            Some(Origin::Command { line, .. }) => (command::run(line)?, None),
+            Some(Origin::Command { command, .. }) => (command.run()?, None),
         };
         let state = State { history: History::new(value), stamp, finished: now(), failure: None };
         Ok(Self { origin, state: state.into(), turn: Arc::default() })
@@ -63,7 +64,7 @@ impl Source {
     pub async fn current(self: &Arc<Self>) -> Result<History, Problem> {
         match &self.origin {
             Some(Origin::File(path)) => self.follow(path),
-            Some(Origin::Command { line, ttl: Some(ttl) }) => self.renew(line, *ttl).await,
+            Some(Origin::Command { command, ttl: Some(ttl) }) => self.renew(command, *ttl).await,
             _ => Ok(self.known()),
         }
     }
@@ -79,7 +80,7 @@ impl Source {
         Ok(state.history.clone())
     }
 
-    async fn renew(self: &Arc<Self>, line: &str, ttl: Duration) -> Result<History, Problem> {
+    async fn renew(self: &Arc<Self>, command: &Command, ttl: Duration) -> Result<History, Problem> {
         if let Some(outcome) = self.standing(ttl) {
             return outcome;
         }
@@ -88,10 +89,10 @@ impl Source {
             return outcome;
         }
         // The thread keeps the turn and records the outcome, even if this request is dropped.
-        let (source, line) = (self.clone(), line.to_owned());
+        let (source, command) = (self.clone(), command.clone());
         let (sender, receiver) = oneshot::channel();
         let work = move || {
-            let _ = sender.send(source.record(command::run(&line)));
+            let _ = sender.send(source.record(command.run()));
             drop(turn);
         };
         thread::Builder::new().spawn(work).map_err(|error| Problem::Spawn(error.into()))?;

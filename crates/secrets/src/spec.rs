@@ -8,6 +8,8 @@ use std::{env, fmt, iter};
 use http::HeaderName;
 use outgate_policy::{Destination, Host, HostError};
 
+use crate::command::Command;
+
 /// Headers that route or frame a request.
 const STRUCTURAL_HEADERS: &[&str] =
     &["connection", "content-length", "host", "te", "trailer", "transfer-encoding", "upgrade"];
@@ -30,7 +32,7 @@ pub struct Spec {
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Origin {
     File(PathBuf),
-    Command { line: String, ttl: Option<Duration> },
+    Command { command: Command, ttl: Option<Duration> },
 }
 
 /// Where a value may go, besides headers.
@@ -94,18 +96,20 @@ impl Spec {
         })
     }
 
-    /// The shell command that prints the value.
-    pub fn command(&self) -> Option<&str> {
+    /// The paths that the command spells out, if one prints the value. Not all need exist.
+    pub fn command_paths(&self) -> Vec<PathBuf> {
         match &self.origin {
-            Some(Origin::Command { line, .. }) => Some(line),
-            _ => None,
+            Some(Origin::Command { command, .. }) => command.spelt_paths(),
+            _ => Vec::new(),
         }
     }
 
-    /// Has that command look for programs in these directories only, given as in `PATH`.
-    pub fn search_only(&mut self, directories: &str) {
-        if let Some(Origin::Command { line, .. }) = &mut self.origin {
-            *line = format!("export PATH='{}'; {line}", directories.replace('\'', r"'\''"));
+    /// Takes the paths that the sandbox could write out of that command's environment. Fails with such a path if
+    /// the command names one.
+    pub fn keep_command_from(&mut self, is_exposed: &dyn Fn(&Path) -> bool) -> Result<(), PathBuf> {
+        match &mut self.origin {
+            Some(Origin::Command { command, .. }) => command.keep_from(is_exposed),
+            _ => Ok(()),
         }
     }
 
@@ -181,7 +185,7 @@ impl FromStr for Spec {
             Some(_) if spec.origin.is_some() => return Err(SpecError::TwoOrigins),
             Some(line) if line.trim().is_empty() => return Err(SpecError::Command),
             Some(line) if ends_with_ttl(line) => return Err(SpecError::CommandNotLast),
-            Some(line) => spec.origin = Some(Origin::Command { line: line.into(), ttl }),
+            Some(line) => spec.origin = Some(Origin::Command { command: Command::new(line), ttl }),
         }
         Ok(spec)
     }

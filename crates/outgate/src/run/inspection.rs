@@ -3,12 +3,15 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use outgate_policy::Policy;
+use anyhow::{Result, bail, ensure};
+use outgate_advisor::{Scope, Store};
+use outgate_policy::{Destination, Policy};
 use outgate_proxy::Inspector;
 use outgate_sandbox::{Environment, View, steps_to};
 use outgate_secrets::{Secrets, Spec};
 use outgate_trust::{Authority, Verifier, stores};
+
+use crate::output::say;
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
@@ -25,14 +28,6 @@ pub struct Flags {
 impl Flags {
     /// The files that decide who gets a secret, and what it is.
     pub fn governing(&self) -> impl Iterator<Item = PathBuf> {
-        let words = self
-            .secrets
-            .iter()
-            .filter_map(Spec::command)
-            .flat_map(|line| line.split([' ', '\'', '"', ';', '|', '=']));
-        let scripts = words.map(|word| {
-            word.strip_prefix("~/").zip(env::home_dir()).map_or(word.into(), |(below, home)| home.join(below))
-        });
         let roots = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(env::var_os).map(PathBuf::from);
         let named = self
             .secrets
@@ -40,7 +35,7 @@ impl Flags {
             .flat_map(Spec::files)
             .map(Path::to_owned)
             .chain(self.authorities.iter().cloned());
-        let scripts = scripts.filter(|path: &PathBuf| path.is_absolute() && path.is_file());
+        let scripts = self.secrets.iter().flat_map(Spec::command_paths).filter(|path| path.is_file());
         named.chain(roots).filter(|path| path.exists()).chain(scripts)
     }
 
@@ -48,34 +43,70 @@ impl Flags {
     pub fn prepare(
         &self,
         policy: &Policy,
+        (state, scope): (&Path, &Scope),
         view: &mut View,
         environment: &mut Environment,
     ) -> Result<Inspector> {
-        for file in self.secrets.iter().flat_map(Spec::files) {
-            let is_visible = steps_to(file).last().is_some_and(|real| view.shows(real));
-            ensure!(
-                !is_visible,
-                "the sandbox could read the secret in {}. Move it out of the granted paths",
-                file.display()
-            );
-        }
-        // A secret's command runs on the host, again and again, so the sandbox must not supply its programs.
-        let mut specs = self.secrets.clone();
-        if specs.iter().any(|spec| spec.command().is_some()) {
-            let (writable, search) = (view.writable_trees(), env::var_os("PATH").unwrap_or_default());
-            let is_exposed = |path: &Path| writable.iter().any(|tree| path.starts_with(tree));
-            let is_safe = |path: &PathBuf| {
-                path.is_absolute() && path.exists() && !steps_to(path).iter().any(|step| is_exposed(step))
-            };
-            let search = env::join_paths(env::split_paths(&search).filter(is_safe))?;
-            specs.iter_mut().for_each(|spec| spec.search_only(&search.to_string_lossy()));
-        }
         let (authority, verifier, secrets) =
-            (Authority::new()?, Verifier::new(&self.authorities)?, Secrets::load(&specs)?);
-        let is_thorough = policy.inspects() || !secrets.is_empty() || !self.authorities.is_empty();
+            (Authority::new()?, Verifier::new(&self.authorities)?, Secrets::load(&self.out_of_reach(view)?)?);
+        self.secrets.iter().for_each(|spec| warn_if_unread(spec, policy));
+        let is_thorough = policy.inspects()
+            || !secrets.is_empty()
+            || !self.authorities.is_empty()
+            || approvals_inspect(state, scope);
         let stores = stores(&authority, &verifier, &view.home, is_thorough)?;
         stores.files.into_iter().for_each(|(path, contents)| view.provide(&path, contents));
         stores.variables.into_iter().for_each(|(name, value)| environment.set(name, value));
         Ok(Inspector { authority, verifier, secrets })
     }
+
+    /// The secrets, if the sandbox can neither read their files nor supply what their commands run.
+    fn out_of_reach(&self, view: &View) -> Result<Vec<Spec>> {
+        let mut specs = self.secrets.clone();
+        for spec in &mut specs {
+            let writable = view.writable_trees();
+            let is_exposed = |path: &Path| leads_through(path, &writable);
+            for file in spec.files() {
+                ensure!(
+                    !is_exposed(file) && !steps_to(file).last().is_some_and(|real| view.shows(real)),
+                    "the sandbox could read the secret in {}. Move it out of the granted paths",
+                    file.display()
+                );
+            }
+            if let Err(path) = spec.keep_command_from(&is_exposed) {
+                bail!(
+                    "the command of secret {} uses {}, which the sandbox could change. Move it out of the writable paths",
+                    spec.name(),
+                    path.display()
+                );
+            }
+        }
+        Ok(specs)
+    }
+}
+
+/// Whether one of `trees` has a say in where `path` leads, now or once it exists.
+fn leads_through(path: &Path, trees: &[PathBuf]) -> bool {
+    let Some(existing) = path.ancestors().find(|above| above.symlink_metadata().is_ok()) else { return true };
+    let is_dangling = !existing.exists();
+    is_dangling || steps_to(existing).iter().any(|step| trees.iter().any(|tree| step.starts_with(tree)))
+}
+
+fn warn_if_unread(spec: &Spec, policy: &Policy) {
+    let to = Destination { host: spec.host().clone(), port: spec.port().unwrap_or(443) };
+    if policy.permit(&to, None).is_ok_and(|permit| permit.skips_tls()) {
+        say(format_args!(
+            "secret {} is not filled in at {to}, since its endpoint says `tls: skip`",
+            spec.name()
+        ));
+    }
+}
+
+/// Approvals join the policy only once the sandbox has started. The advisor reports a store that cannot be read.
+fn approvals_inspect(state: &Path, scope: &Scope) -> bool {
+    let proposals = Store::open(state).ok().flatten().and_then(|store| store.in_scope(scope).ok());
+    proposals
+        .iter()
+        .flatten()
+        .any(|proposal| proposal.reach.is_some() && !proposal.wish.restrictions.is_empty())
 }

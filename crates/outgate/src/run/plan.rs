@@ -9,6 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, bail};
+use outgate_advisor::Scope;
 use outgate_policy::Policy;
 use outgate_proxy::Inspector;
 use outgate_sandbox::{Access, Account, Environment, Grant, Kernel, Sandbox, Started, View, ViewRequest};
@@ -51,7 +52,8 @@ impl Plan {
         if let Some(socket) = agent {
             environment.set("SSH_AUTH_SOCK", socket);
         }
-        let inspector = flags.inspection.prepare(policy, &mut view, &mut environment)?;
+        let scope = Scope::new(&workdir, &flags.policy.files);
+        let inspector = flags.inspection.prepare(policy, (&state, &scope), &mut view, &mut environment)?;
         flags.env.iter().try_for_each(|variable| pass(variable, &mut environment))?;
         // Last, so that no `--env` passes a secret's value.
         inspector.secrets.placeholders().for_each(|(name, placeholder)| environment.set(name, placeholder));

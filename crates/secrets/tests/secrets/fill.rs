@@ -47,7 +47,7 @@ fn anywhere_else_a_placeholder_is_text() {
     let before = format!("{head:?}");
     keys.fill_head(&mut head).unwrap();
     assert_eq!(format!("{head:?}"), before);
-    assert!(!keys.wants_body(false) && !keys.wants_messages(false));
+    assert!(!keys.wants_body(false, &head.headers) && !keys.wants_messages(false));
     assert_eq!(keys.fill_body(false, &head.headers, text.as_bytes()), None);
     assert_eq!(keys.fill_message(false, text), None);
 }
@@ -98,7 +98,8 @@ fn growth_is_bounded() {
 #[test]
 fn a_body_is_escaped_as_its_type_needs() {
     let run = Run::new(&[("A@a.example,in=body", AWKWARD)]);
-    assert!(run.keys().wants_body(false));
+    let wants = |kind| run.keys().wants_body(false, &head("/", &[("content-type", kind)]).headers);
+    assert!(wants("application/vnd.api+json") && !wants("image/png"));
     let body = |headers: &[(&str, &str)]| {
         let filled =
             run.keys().fill_body(false, &head("/", headers).headers, run.placeholder("A").as_bytes());
