@@ -1,8 +1,8 @@
 //! The files and variables through which clients come to trust the run's CA.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use crate::certificate::{Certificate, blocks};
 use crate::host::{self, Bundle};
@@ -21,11 +21,12 @@ const BUNDLE_VARIABLES: &[&str] = &[
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "HTTPLIB2_CA_CERTS",
     "NIX_SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ];
+
+const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
 
 /// What the sandbox must show.
 pub struct Stores {
@@ -39,7 +40,8 @@ pub struct Stores {
 /// home directory as the sandbox sees it. `thorough` adds the stores of Java and Chromium.
 pub fn stores(authority: &Authority, verifier: &Verifier, home: &Path, thorough: bool) -> Result<Stores> {
     let mut bundle = Bundle::of_system()?;
-    let users = bundle.lacks(BUNDLE_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from).collect());
+    let named = BUNDLE_VARIABLES.iter().chain([&NODE_VARIABLE]).filter_map(env::var_os);
+    let users = bundle.lacks(named.map(PathBuf::from).collect());
     let mut added = vec![&authority.certificate];
     extend(&mut added, verifier.extra.iter().chain(&users));
 
@@ -49,17 +51,41 @@ pub fn stores(authority: &Authority, verifier: &Verifier, home: &Path, thorough:
         stores.add_java(&system, &added);
         stores.add_chromium(&system, &added, home)?;
     }
+    let node = node_extras(&bundle);
     bundle.pem.push(b'\n');
     for certificate in added {
         bundle.pem.extend(certificate.pem().as_bytes());
     }
     let path = bundle.path.unwrap_or_else(|| Path::new(OWN_DIRECTORY).join("ca-bundle.pem"));
     stores.variables.extend(BUNDLE_VARIABLES.iter().map(|&name| (name, path.clone().into())));
+    match node {
+        Some(extras) => {
+            stores.add_node([&authority.certificate].into_iter().chain(&verifier.extra).chain(&extras))
+        }
+        None => stores.variables.push((NODE_VARIABLE, path.clone().into())),
+    }
     stores.files.push((path, bundle.pem));
     Ok(stores)
 }
 
+/// What the host's Node trusts besides its built-in CAs, or `None` if that includes the system's bundle.
+fn node_extras(system: &Bundle) -> Option<Vec<Certificate>> {
+    let options = env::var("NODE_OPTIONS").unwrap_or_default().replace('_', "-");
+    let file = env::var_os(NODE_VARIABLE).and_then(|file| fs::canonicalize(file).ok());
+    let uses_system = ["--use-openssl-ca", "--use-system-ca"].iter().any(|option| options.contains(option))
+        || env::var_os("NODE_USE_SYSTEM_CA").is_some_and(|value| value == "1")
+        || file.is_some() && file == system.path;
+    (!uses_system).then(|| Bundle::default().lacks(file.into_iter().collect()))
+}
+
 impl Stores {
+    /// Node parses the whole of its file at every start, so that holds no more than it must.
+    fn add_node<'a>(&mut self, certificates: impl Iterator<Item = &'a Certificate>) {
+        let path = Path::new(OWN_DIRECTORY).join("node-ca.pem");
+        self.variables.push((NODE_VARIABLE, path.clone().into()));
+        self.files.push((path, certificates.map(Certificate::pem).collect::<String>().into()));
+    }
+
     /// A JDK from an archive has a store of its own, at a path that cannot be known. Only an option
     /// reaches it, and Java announces every variable that can carry one.
     fn add_java(&mut self, system: &[Certificate], added: &[&Certificate]) {

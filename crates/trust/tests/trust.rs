@@ -131,7 +131,9 @@ fn the_bundle_keeps_the_systems_and_shows_no_key_from_a_ca_file() {
     let with_key = file(extra.pem() + "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----\n");
     let stores =
         stores(&run, &Verifier::new(&[with_key.path().into()]).unwrap(), HOME.as_ref(), false).unwrap();
-    let [(path, bundle)] = &stores.files[..] else { panic!("every run pays for each file") };
+    assert!(stores.files.len() <= 2, "every run pays for each file");
+    let path = variable(&stores, "SSL_CERT_FILE");
+    let bundle = contents(&stores, path);
     assert!(bundle.starts_with(&fs::read(path).unwrap()));
     let bundle = String::from_utf8_lossy(bundle);
     assert!(bundle.contains(&extra.pem()) && !bundle.contains("PRIVATE KEY"));
