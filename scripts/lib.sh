@@ -33,6 +33,29 @@ need_rust() {
     need cc=gcc /usr/include/stdio.h=libc6-dev
 }
 
+# The libraries that test programs import, which their type checks need too.
+need_libraries() {
+    need node=nodejs npm=npm /usr/bin/python3=python3 '/usr/lib/python3*/ensurepip=python3-venv'
+    [ -x "$tools/python/bin/pip" ] || /usr/bin/python3 -m venv "$tools/python"
+    "$tools/python/bin/pip" install --quiet botocore==1.45.11 botocore-stubs==1.43.126 mcp==2.4.1
+    npm install --silent --save-exact --prefix "$tools" @modelcontextprotocol/sdk@1.32.3 playwright-core@1.66.1
+}
+
+# Links $tools/strict-python to a Python of 3.13 or later, which checks certificates strictly.
+need_strict_python() {
+    local python found script='import sys; assert sys.version_info >= (3, 13); print(sys.executable)'
+    for python in "$tools/strict-python" /usr/bin/python3 python3.13 python3 "$tools/conda/bin/python"; do
+        if [ "$python" = "$tools/conda/bin/python" ] && command -v micromamba >/dev/null; then
+            micromamba create --yes --quiet --prefix "$tools/conda" --channel conda-forge python=3.13.16
+        fi
+        if found=$("$python" -c "$script" 2>/dev/null); then
+            ln -sfn "$(realpath "$found")" "$tools/strict-python"
+            return
+        fi
+    done
+    fail "the tests need Python 3.13 or later: put it on PATH as python3.13, or install micromamba to fetch it"
+}
+
 # Builds outgate and the lab in release mode, then runs `outgate-lab ARGS...`.
 run_lab() {
     need_rust
