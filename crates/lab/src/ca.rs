@@ -14,22 +14,20 @@ use crate::Step;
 pub struct Ca(CertifiedIssuer<'static, KeyPair>);
 
 /// A server's certificate and key.
+#[derive(Clone)]
 pub struct Identity {
     certificate: rcgen::Certificate,
-    key: KeyPair,
+    key: Arc<KeyPair>,
 }
 
 impl Ca {
-    pub(crate) fn new() -> Self {
+    /// Makes a CA that nothing trusts. [`Lab::ca`](crate::Lab::ca) is the one that commands do.
+    pub fn new(name: &str) -> Self {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "outgate lab CA");
+        params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        Self(
-            KeyPair::generate()
-                .and_then(|key| CertifiedIssuer::self_signed(params, key))
-                .or_panic("make a CA"),
-        )
+        Self(new_key().and_then(|key| CertifiedIssuer::self_signed(params, key)).or_panic("make a CA"))
     }
 
     /// The CA's own certificate.
@@ -40,15 +38,26 @@ impl Ca {
     /// Issues a server certificate for a name or an IP address.
     #[track_caller]
     pub fn issue(&self, name: &str) -> Identity {
+        self.issue_until(name, 4096)
+    }
+
+    /// Like [`Ca::issue`], for a certificate that expires when this year begins.
+    #[track_caller]
+    pub fn issue_until(&self, name: &str, year: i32) -> Identity {
         let issued = CertificateParams::new([name.into()]).and_then(|mut params| {
             params.distinguished_name.push(DnType::CommonName, name);
+            params.not_after = rcgen::date_time_ymd(year, 1, 1);
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             params.use_authority_key_identifier_extension = true;
-            let key = KeyPair::generate()?;
-            Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key })
+            let key = new_key()?;
+            Ok(Identity { certificate: params.signed_by(&key, &self.0)?, key: key.into() })
         });
         issued.or_panic(format_args!("issue a certificate for {name}"))
     }
+}
+
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 impl Identity {

@@ -9,7 +9,7 @@ use rustls::StreamOwned;
 use rustls::server::Acceptor;
 
 use crate::server::RequestLog;
-use crate::{Ca, Lab, Server, lock};
+use crate::{Identity, Lab, Server, lock};
 
 /// A request as a server read it. A body is read only if `Content-Length` announces it.
 #[derive(Clone, Debug)]
@@ -101,8 +101,30 @@ impl Lab {
         address: &str,
         handler: impl Fn(&Request) -> Response + Send + Sync + 'static,
     ) -> Server {
-        let (site, ca) = (Site::new(handler), self.ca.clone());
-        self.serve(self.listen(address).into(), site.log.clone(), move |stream| site.talk_tls(stream, &ca))
+        let ca = self.ca.clone();
+        self.https_site(address, Site::new(handler), move |name| ca.issue(name))
+    }
+
+    /// Like [`Lab::https`], with the certificate that `identity` gives for the name that the client asks for.
+    #[track_caller]
+    pub fn https_as(
+        &self,
+        address: &str,
+        identity: impl Fn(&str) -> Identity + Send + Sync + 'static,
+    ) -> Server {
+        self.https_site(address, Site::new(hello(address)), identity)
+    }
+
+    #[track_caller]
+    fn https_site(
+        &self,
+        address: &str,
+        site: Site<impl Fn(&Request) -> Response + Send + Sync + 'static>,
+        identity: impl Fn(&str) -> Identity + Send + Sync + 'static,
+    ) -> Server {
+        self.serve(self.listen(address).into(), site.log.clone(), move |stream| {
+            site.talk_tls(stream, &identity)
+        })
     }
 
     /// Like [`Lab::http_with`] on a Unix socket, placed as by [`Lab::unix`].
@@ -153,7 +175,7 @@ impl<H: Fn(&Request) -> Response> Site<H> {
         Ok(())
     }
 
-    fn talk_tls(&self, mut stream: TcpStream, ca: &Ca) -> io::Result<()> {
+    fn talk_tls(&self, mut stream: TcpStream, identity: impl Fn(&str) -> Identity) -> io::Result<()> {
         let mut acceptor = Acceptor::default();
         let hello = loop {
             if acceptor.read_tls(&mut stream)? == 0 {
@@ -164,7 +186,7 @@ impl<H: Fn(&Request) -> Response> Site<H> {
             }
         };
         let server_name = hello.client_hello().server_name().map(String::from);
-        let identity = ca.issue(&server_name.clone().unwrap_or(stream.local_addr()?.ip().to_string()));
+        let identity = identity(&server_name.clone().unwrap_or(stream.local_addr()?.ip().to_string()));
         let config = identity.server_config().map_err(io::Error::other)?;
         let connection = hello.into_connection(config).map_err(|(error, _)| io::Error::other(error))?;
         let mut tls = StreamOwned::new(connection, stream);

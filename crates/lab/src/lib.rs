@@ -83,7 +83,7 @@ impl Lab {
             keeper,
             scratch,
             resolver: Resolver::default(),
-            ca: Ca::new().into(),
+            ca: Ca::new("outgate lab CA").into(),
             servers: Mutex::default(),
         };
         lab.furnish();

@@ -2,6 +2,7 @@
 
 mod client;
 mod memory;
+mod requests;
 mod rig;
 mod table;
 
@@ -36,6 +37,8 @@ enum Measure {
     Connect,
     /// One stream, down and up
     Throughput,
+    /// Inspected HTTPS requests from 16 clients
+    Inspect,
     /// Resident memory, idle and for each idle tunnel
     Memory,
 }
@@ -49,6 +52,7 @@ pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
             Measure::Start => bench.start(),
             Measure::Connect => bench.connect(),
             Measure::Throughput => bench.throughput(),
+            Measure::Inspect => bench.inspect(),
             Measure::Memory => bench.memory(),
         };
         rows.iter().for_each(|row| println!("{row}"));
@@ -113,6 +117,19 @@ impl Bench {
             )
         };
         vec![row("download"), row("upload")]
+    }
+
+    fn inspect(&self) -> Vec<Row> {
+        let rows = |(name, flags)| {
+            let samples = self.interleave(&[Peer::Direct, Peer::Nginx, Peer::Outgate], |peer| {
+                vec![requests::per_second(&self.rig, peer, flags) / 1e3]
+            });
+            let label = format!("Inspected HTTPS, {name}");
+            [(Peer::Direct, 0.34), (Peer::Nginx, 1.0)].map(|(baseline, ratio)| {
+                Row::new(&label, "1000/s", &samples, 0.5, baseline, Target::AtLeast(ratio))
+            })
+        };
+        requests::LOADS.into_iter().flat_map(rows).collect()
     }
 
     fn memory(&self) -> Vec<Row> {

@@ -36,3 +36,16 @@ network_policies:
       - { host: 10.0.1.42, port: 80 }
     binaries:
       - { path: /lab-client }
+  inspected:
+    endpoints:
+      - host: bench.corp.example.com
+        port: 443
+        protocol: rest
+        rules:
+          - allow: { method: GET, path: "/repos/*/*/issues/**" }
+          - allow: { method: POST, path: "/repos/*/*/issues" }
+          - allow: { method: GET, path: /small }
+        deny_rules:
+          - { path: "/repos/acme/payroll/**" }
+    binaries:
+      - { path: /usr/bin/h2load }

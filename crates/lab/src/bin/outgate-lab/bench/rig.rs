@@ -13,6 +13,7 @@ pub const ADDRESS: &str = "10.0.1.42";
 pub const HTTP_PORT: u16 = 80;
 pub const SINK_PORT: u16 = 9;
 pub const PROXY: &str = "127.0.0.1:8888";
+const NGINX_PROXY: &str = "127.0.0.1:8443";
 /// The name of the client's executable, and so of its process.
 pub const CLIENT: &str = "lab-client";
 pub const SMALL_BYTES: u64 = 1024;
@@ -25,17 +26,19 @@ pub enum Peer {
     Direct,
     Bubblewrap,
     Tinyproxy,
+    Nginx,
     Outgate,
 }
 
 impl Peer {
-    pub const ALL: [Self; 4] = [Self::Direct, Self::Bubblewrap, Self::Tinyproxy, Self::Outgate];
+    pub const ALL: [Self; 5] = [Self::Direct, Self::Bubblewrap, Self::Tinyproxy, Self::Nginx, Self::Outgate];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Direct => "direct",
             Self::Bubblewrap => "bubblewrap",
             Self::Tinyproxy => "tinyproxy",
+            Self::Nginx => "nginx",
             Self::Outgate => "outgate",
         }
     }
@@ -43,7 +46,7 @@ impl Peer {
     /// The words that go before a command to run it under this peer.
     pub fn wrapper<'a>(self) -> impl Iterator<Item = &'a str> {
         let words = match self {
-            Self::Direct | Self::Tinyproxy => "",
+            Self::Direct | Self::Tinyproxy | Self::Nginx => "",
             Self::Bubblewrap => {
                 "bwrap --unshare-user --unshare-net --unshare-pid --unshare-ipc --unshare-uts --die-with-parent \
                 --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --"
@@ -56,7 +59,7 @@ impl Peer {
 
 pub struct Rig {
     tinyproxy: RefCell<Option<Running>>,
-    _nginx: Running,
+    _nginx: [Running; 2],
     lab: Lab,
 }
 
@@ -77,10 +80,19 @@ impl Rig {
                 .open(lab.write(format!("../nginx/html/{name}"), ""))?
                 .set_len(length)?;
         }
-        let settings = lab.write("../nginx/nginx.conf", include_str!("nginx.conf"));
-        let mut nginx = lab.command_in(Side::World, "nginx");
-        let nginx = nginx.args(["-e", "stderr", "-p", "../nginx", "-c"]).arg(settings).start();
-        await_listener(&lab, &nginx, &format!("{ADDRESS}:{HTTP_PORT}"));
+        let identity = lab.ca().issue(NAME);
+        lab.write("../nginx/certificate.pem", identity.certificate_pem());
+        lab.write("../nginx/key.pem", identity.key_pem());
+        let nginx = [
+            start_nginx(
+                &lab,
+                Side::World,
+                "server",
+                include_str!("nginx.conf"),
+                &format!("{ADDRESS}:{HTTP_PORT}"),
+            ),
+            start_nginx(&lab, Side::Host, "proxy", include_str!("nginx-proxy.conf"), NGINX_PROXY),
+        ];
 
         lab.write("../tinyproxy.conf", include_str!("tinyproxy.conf"));
         let rig = Self { tinyproxy: RefCell::new(None), _nginx: nginx, lab };
@@ -90,9 +102,23 @@ impl Rig {
 
     /// The command that runs one of the client's loads through `peer`.
     pub fn client(&self, peer: Peer, load: &[&str]) -> Command {
-        let mut words = peer.wrapper().chain([CLIENT, "client"]).chain(load.iter().copied());
+        let mut command = self.command(peer, [CLIENT, "client"].into_iter().chain(load.iter().copied()));
+        command.args((peer == Peer::Tinyproxy).then_some("--proxy"));
+        command
+    }
+
+    /// The command that has h2load fetch the small file over HTTPS through `peer`.
+    pub fn h2load(&self, peer: Peer, flags: &str) -> Command {
+        let mut command = self.command(peer, ["/usr/bin/h2load"].into_iter().chain(flags.split(' ')));
+        command.args((peer == Peer::Nginx).then(|| format!("--connect-to={NGINX_PROXY}")));
+        command.arg(format!("https://{NAME}/small"));
+        command
+    }
+
+    fn command<'a>(&self, peer: Peer, words: impl Iterator<Item = &'a str>) -> Command {
+        let mut words = peer.wrapper().chain(words);
         let mut command = self.lab.command(words.next().expect("there is a first word"));
-        command.args(words).args((peer == Peer::Tinyproxy).then_some("--proxy"));
+        command.args(words);
         command
     }
 
@@ -105,6 +131,14 @@ impl Rig {
         await_listener(&self.lab, tinyproxy, PROXY);
         tinyproxy.id()
     }
+}
+
+fn start_nginx(lab: &Lab, side: Side, name: &str, settings: &str, address: &str) -> Running {
+    let settings = lab.write(format!("../nginx/{name}.conf"), settings);
+    let nginx =
+        lab.command_in(side, "nginx").args(["-e", "stderr", "-p", "../nginx", "-c"]).arg(settings).start();
+    await_listener(lab, &nginx, address);
+    nginx
 }
 
 fn await_listener(lab: &Lab, server: &Running, address: &str) {

@@ -62,7 +62,8 @@ pub fn print_notes() {
     println!(
         "\nThe server is nginx across a veth pair; uploads go to a sink that only reads. A new connection includes \
         a 1 KiB GET.\ntinyproxy is asked for a CONNECT tunnel. Memory is the sum of the resident sets of a peer's \
-        own processes."
+        own processes.\nInspected HTTPS is a 1 KiB GET by h2load on open connections; the nginx column is a second \
+        nginx that terminates TLS,\nverifies the server and logs."
     );
 }
 
@@ -82,7 +83,7 @@ mod tests {
         let samples =
             Samples::from([(Peer::Direct, vec![9.0, 1.0, 2.0]), (Peer::Outgate, vec![5.0, 9.0, 3.0])]);
         let row = |at| Row::new("Time", "ms", &samples, at, Peer::Direct, Target::AtMost(2.0)).to_string();
-        assert_eq!(row(0.5), "| Time (ms) | 2.00 | | | 5.00 | 2.50× direct | ≤ 2×, **missed** |");
-        assert_eq!(row(0.99), "| Time (ms) | 9.00 | | | 9.00 | 1.00× direct | ≤ 2×, met |");
+        assert_eq!(row(0.5), "| Time (ms) | 2.00 | | | | 5.00 | 2.50× direct | ≤ 2×, **missed** |");
+        assert_eq!(row(0.99), "| Time (ms) | 9.00 | | | | 9.00 | 1.00× direct | ≤ 2×, met |");
     }
 }
