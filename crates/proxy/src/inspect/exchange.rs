@@ -21,7 +21,7 @@ use super::{Connection, cause, headers};
 const MAX_ATTEMPTS: usize = 4;
 
 /// An error resets the client's HTTP/2 stream with that reason, or closes its HTTP/1.1 connection.
-type Answer = Result<Response<ResponseBody>, h2::Error>;
+pub(super) type Answer = Result<Response<ResponseBody>, h2::Error>;
 
 /// `has_two_lengths`: the head had a `Content-Length` beside `Transfer-Encoding`, which hyper does not show.
 pub(super) async fn exchange(
@@ -31,11 +31,12 @@ pub(super) async fn exchange(
 ) -> Answer {
     let (mut head, body) = request.into_parts();
     let (has_body, client) = (!body.is_end_stream(), head.extensions.remove::<OnUpgrade>());
+    let body = RequestBody::new(body, head.version == Version::HTTP_2);
     let question = match headers::normalise(&mut head, &connection.judged.to, has_body, has_two_lengths) {
         Ok(framing) => Arc::new(Question { head, framing, has_body, is_revoked: false.into() }),
         Err(fault) => return connection.stop(&head, fault.into()),
     };
-    let forwarded = connection.forward(&question, RequestBody::new(body), client).await;
+    let forwarded = connection.forward(&question, body, client).await;
     forwarded.or_else(|stop| connection.stop(&question.head, stop))
 }
 
@@ -73,7 +74,7 @@ impl Connection {
         let needs =
             Needs { is_http2: head.version == Version::HTTP_2, is_upgrade: framing.upgrade.is_some() };
         if question.has_body && !framing.expects_continue {
-            body.read_ahead(needs.is_http2).await?;
+            body.read_ahead().await?;
         }
         let mut passage = Passage::open(self, question, &self.pool.latest(), &mut body).await?;
         let mut is_recorded = false;
@@ -87,6 +88,9 @@ impl Connection {
                 continue;
             }
             headers::address(&mut head, framing, self.is_tls, link.sender.is_http2())?;
+            if let Some(forwarding) = &link.judged.forwarding {
+                headers::address_to_proxy(&mut head, forwarding)?;
+            }
             if !std::mem::replace(&mut is_recorded, true) {
                 self.gate.audit.record(self.allowed_event(question, &passage.judged, &passage.allowed));
             }
@@ -101,6 +105,14 @@ impl Connection {
                 sent = link.sender.send(request) => sent,
             };
             let mut failure = match sent {
+                // The proxy's own error pages can quote the request, with its password.
+                Ok(response) if link.judged.forwarding.is_some() && headers::is_proxys_own(&response) => {
+                    return Err(Fault::upstream(format_args!(
+                        "the upstream proxy answered {}",
+                        response.status()
+                    ))
+                    .into());
+                }
                 Ok(response) => {
                     // A body that the server declined may never be sent, and would block both connections.
                     let is_declined = expectation.is_some_and(|expectation| !expectation.is_met());
@@ -124,8 +136,7 @@ impl Connection {
             }
             let error = failure.into_error();
             let is_other_version = self.pool.speaks_other_version(&link);
-            let is_declined =
-                was_declined(&error, &link.sender) || is_other_version && !error.is_incomplete_message();
+            let is_declined = was_declined(&error, &link.sender) || is_other_version && error.is_parse();
             if is_declined {
                 self.pool.retire(&link);
             }
@@ -133,6 +144,10 @@ impl Connection {
             return Err(match () {
                 () if can_repeat && (is_declined || is_harmless) => continue,
                 () if is_declined && needs.is_http2 => Stop::Declined,
+                () if is_declined && is_other_version => Fault::upstream(
+                    "the server speaks only HTTP/2, and the body is too large or slow to send again; use HTTP/2",
+                )
+                .into(),
                 () if error.is_user() && is_malformed(&error) => Fault::malformed_body().into(),
                 () if is_clients_doing(&error) => Stop::Abort,
                 // Clients repeat a request when a connection that had been idle closes under it.

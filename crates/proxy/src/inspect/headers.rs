@@ -7,6 +7,7 @@ use hyper::{Method, Uri, Version};
 use outgate_policy::{Destination, Host};
 
 use super::refuse::Fault;
+use crate::egress::Forwarding;
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
@@ -38,18 +39,22 @@ impl Framing {
 pub fn normalise(
     head: &mut Parts,
     to: &Destination,
-    had_content_length: impl Fn() -> bool,
+    has_body: bool,
+    has_two_lengths: bool,
 ) -> Result<Framing, Fault> {
     if head.method == Method::CONNECT {
         return Err(Fault::invalid("CONNECT would open a tunnel that cannot be inspected"));
     }
-    if head.headers.contains_key(header::TRANSFER_ENCODING) {
-        if had_content_length() {
-            return Err(Fault::invalid("the request has both Content-Length and Transfer-Encoding"));
-        }
-        if !tokens(&head.headers, &header::TRANSFER_ENCODING).map(str::to_ascii_lowercase).eq(["chunked"]) {
-            return Err(Fault::invalid("the request has a Transfer-Encoding other than chunked"));
-        }
+    if has_two_lengths {
+        return Err(Fault::invalid("the request has both Content-Length and Transfer-Encoding"));
+    }
+    if head.headers.get_all(header::CONTENT_LENGTH).iter().nth(1).is_some() {
+        return Err(Fault::invalid("the request has more than one Content-Length"));
+    }
+    if head.headers.contains_key(header::TRANSFER_ENCODING)
+        && !tokens(&head.headers, &header::TRANSFER_ENCODING).map(str::to_ascii_lowercase).eq(["chunked"])
+    {
+        return Err(Fault::invalid("the request has a Transfer-Encoding other than chunked"));
     }
     let has =
         |name, token: &str| tokens(&head.headers, name).any(|listed| listed.eq_ignore_ascii_case(token));
@@ -61,11 +66,15 @@ pub fn normalise(
     let framing = Framing {
         authority: authority(head, to)?,
         upgrade: upgrade
-            .filter(|_| has(&header::CONNECTION, "upgrade"))
+            .filter(|_| head.version == Version::HTTP_11 && has(&header::CONNECTION, "upgrade"))
             .and_then(|protocol| protocol.parse().ok()),
         expects_continue: has(&header::EXPECT, "100-continue"),
         takes_trailers: has(&header::TE, "trailers"),
     };
+    // Rules read no body in an upgrade, and a server that ignores the upgrade would act on one.
+    if framing.is_websocket() && (head.method != Method::GET || has_body) {
+        return Err(Fault::invalid("a WebSocket upgrade must be a GET with no body"));
+    }
     remove_hop_by_hop(&mut head.headers);
     if framing.expects_continue {
         head.headers.remove(header::EXPECT);
@@ -134,6 +143,32 @@ pub fn address(head: &mut Parts, framing: &Framing, is_tls: bool, is_http2: bool
         set_upgrade(&mut head.headers, protocol.clone());
     }
     Ok(())
+}
+
+/// Writes the whole URL and the credentials, for an upstream proxy that gives no tunnel.
+pub fn address_to_proxy(head: &mut Parts, forwarding: &Forwarding) -> Result<(), Fault> {
+    if head.method.as_str().eq_ignore_ascii_case("TRACE") || head.headers.contains_key(header::MAX_FORWARDS) {
+        return Err(Fault::denied(
+            "the upstream proxy would answer this request itself",
+            "Send it without TRACE and Max-Forwards.",
+        ));
+    }
+    let target = head
+        .uri
+        .path_and_query()
+        .filter(|target| target.as_str().starts_with('/') && head.version == Version::HTTP_11);
+    let url = target.and_then(|target| format!("http://{}{target}", forwarding.authority).parse().ok());
+    head.uri = url
+        .ok_or_else(|| Fault::upstream("the upstream proxy gives no tunnel, and cannot take this request"))?;
+    head.headers.extend(
+        forwarding.authorization.clone().map(|credentials| (header::PROXY_AUTHORIZATION, credentials)),
+    );
+    Ok(())
+}
+
+pub fn is_proxys_own<B>(response: &hyper::Response<B>) -> bool {
+    response.status() == hyper::StatusCode::PROXY_AUTHENTICATION_REQUIRED
+        || response.headers().contains_key("x-squid-error")
 }
 
 pub fn set_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {

@@ -1,6 +1,7 @@
 //! Asks the policy about one request, for the address that would carry it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -20,6 +21,8 @@ pub struct Question {
     pub head: Parts,
     pub framing: Framing,
     pub has_body: bool,
+    /// A new policy has denied it, and that is on record.
+    pub is_revoked: AtomicBool,
 }
 
 /// Why a request is not sent.
@@ -29,6 +32,10 @@ pub enum Stop {
     Fault(Fault),
     /// The client's connection is closed with no answer, as the server's was.
     Abort,
+    /// The server did not take it, and the client may send it again.
+    Declined,
+    /// The gate denied the new connection that it needs, and has recorded that.
+    NoWayOut,
 }
 
 impl From<Fault> for Stop {
@@ -62,7 +69,13 @@ impl Connection {
                 Err(refusal) => Err(refusal),
             };
             let refusal = match ruling {
-                Ok(allowed) => return Ok((allowed, policy)),
+                Ok(allowed) => {
+                    let guarded =
+                        permit.guard_request(&judged.target, question.head.method.as_str(), &allowed);
+                    return guarded
+                        .map(|()| (allowed, policy))
+                        .map_err(|denial| Fault::guardrail(&denial).into());
+                }
                 Err(refusal) => refusal,
             };
             let mut record = self.gate.pending(self.refusal_event(question, judged, &refusal));
@@ -84,12 +97,16 @@ impl Connection {
         judged: &Judged,
         body: Option<&Bytes>,
     ) -> Option<Allowed> {
+        if question.is_revoked.load(Ordering::Relaxed) {
+            return None;
+        }
         let request = self.begin(&self.gate.judge_again(policy, judged).ok()?, question, judged).ok()?;
         let ruling = request.and_then(|request| match (request.body_limit(), body) {
             (None, _) => request.judge(&[]),
             (Some(limit), Some(body)) if body.len() <= limit => request.judge(body),
             _ => Err(request.too_large()),
         });
+        question.is_revoked.store(ruling.is_err(), Ordering::Relaxed);
         ruling.map_err(|refusal| self.gate.audit.record(self.refusal_event(question, judged, &refusal))).ok()
     }
 
@@ -99,7 +116,7 @@ impl Connection {
         question: &Question,
         judged: &Judged,
     ) -> Result<Result<outgate_policy::Request, Refusal>, Fault> {
-        let Question { head, framing, has_body } = question;
+        let Question { head, framing, has_body, .. } = question;
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let head = Head {
             method: head.method.as_str(),

@@ -3,36 +3,40 @@
 //! HTTP/1.1 and HTTP/2, over TLS or not, all take the one path in `exchange`.
 
 mod exchange;
+mod forward;
+mod frames;
 mod headers;
 mod judge;
+mod passage;
 mod pool;
 mod refuse;
 mod request_body;
+mod response;
 mod response_body;
+mod server;
 mod streams;
 mod tool_list;
 mod websocket;
 
+use std::error::Error;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::{http1, http2};
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use outgate_audit::Verdict;
 use outgate_policy::Host;
 use outgate_secrets::Secrets;
 use outgate_trust::{Authority, Verifier};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::rustls::server::Acceptor;
 use tokio_rustls::rustls::{AlertDescription, Error as TlsError};
 
+pub(crate) use self::forward::Forwarder;
 use self::pool::Pool;
-use self::streams::{HeadTap, Tapped};
+use self::server::serve;
+pub(crate) use self::streams::Served;
 use crate::Gate;
 use crate::tunnel::Judged;
 
@@ -46,8 +50,8 @@ const MAX_FRAME_BYTES: u32 = 64 << 10;
 
 /// What inspection needs besides the policy.
 pub struct Inspector {
-    pub authority: Authority,
-    pub verifier: Verifier,
+    pub authority: Arc<Authority>,
+    pub verifier: Arc<Verifier>,
     pub secrets: Secrets,
 }
 
@@ -57,7 +61,12 @@ struct Connection {
     judged: Arc<Judged>,
     is_tls: bool,
     pool: Pool,
-    tap: HeadTap,
+}
+
+impl Connection {
+    fn new(gate: Arc<Gate>, server: TcpStream, judged: Arc<Judged>, is_tls: bool) -> Connection {
+        Connection { gate, pool: Pool::new(server, judged.clone()), judged, is_tls }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,9 +78,10 @@ enum Opening {
 }
 
 impl Gate {
-    /// Whether a rule or a secret needs to see inside this connection.
+    /// Whether a rule, a secret or the upstream proxy needs to see inside this connection.
     pub(crate) fn must_look_inside(&self, judged: &Judged) -> bool {
-        judged.permit.is_inspected() || self.inspector.secrets.bound(&judged.to) && !judged.permit.skips_tls()
+        let needs_secret = self.inspector.secrets.bound(&judged.to) && !judged.permit.skips_tls();
+        judged.permit.is_inspected() || needs_secret || judged.forwarding.is_some()
     }
 
     pub(crate) async fn inspect(self: &Arc<Self>, client: TcpStream, server: TcpStream, judged: Judged) {
@@ -83,9 +93,20 @@ impl Gate {
             biased;
             () = self.revoked(&judged, still_allowed) => return,
             opening = opening(&client) => opening,
+            () = sleep(self.patience.unwrap_or_default()), if self.patience.is_some() && is_required => return,
+            // The client may be waiting for a greeting, which the proxy will never send.
+            () = sleep(HANDSHAKE_TIMEOUT), if judged.forwarding.is_some() => Ok(Opening::Other),
             _ = server.peek(&mut greeting), if !is_required => Ok(Opening::Other),
         };
         match opening {
+            Ok(Opening::Tls | Opening::Other) if judged.forwarding.is_some() => {
+                let reason = format!(
+                    "the upstream proxy refuses a tunnel to port {}, and only plain HTTP can do without one. If it takes only names, see --proxy-resolves",
+                    judged.to.port
+                );
+                self.audit.record(judged.event(Verdict::Failed { reason }));
+                let _ = client.set_zero_linger();
+            }
             Ok(Opening::Other) if is_required => {
                 let reason = "this endpoint is inspected, and the connection does not speak HTTP";
                 self.refuse(
@@ -107,14 +128,8 @@ impl Gate {
         judged: Arc<Judged>,
         opening: Opening,
     ) {
-        let (is_tls, pool) = (opening == Opening::Tls, Pool::new(server, judged.clone()));
-        let connection = Arc::new(Connection {
-            gate: self.clone(),
-            judged: judged.clone(),
-            is_tls,
-            pool,
-            tap: HeadTap::default(),
-        });
+        let is_tls = opening == Opening::Tls;
+        let connection = Arc::new(Connection::new(self.clone(), server, judged.clone(), is_tls));
         let serving = async {
             if !is_tls {
                 return serve(connection, client, opening == Opening::Http2).await;
@@ -165,15 +180,16 @@ impl Gate {
             );
             return None;
         }
+        // A program that rejects the certificate may end the run before its alert is read.
+        let failed = |error| Verdict::Failed { reason: handshake_failure(&error) };
+        let mut record = self.pending(judged.event(failed(io::ErrorKind::UnexpectedEof.into())));
         let accepted = match self.inspector.authority.server_config(&judged.to.host) {
             Ok(config) => start.into_stream(config).await,
             Err(error) => Err(io::Error::other(error)),
         };
-        accepted
-            .map_err(|error| {
-                self.audit.record(judged.event(Verdict::Failed { reason: handshake_failure(&error) }))
-            })
-            .ok()
+        let client = accepted.map_err(|error| record.update(|event| event.verdict = failed(error))).ok()?;
+        record.withdraw();
+        Some(client)
     }
 }
 
@@ -205,41 +221,7 @@ async fn opening(client: &TcpStream) -> io::Result<Opening> {
     })
 }
 
-async fn serve(
-    connection: Arc<Connection>,
-    client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    is_http2: bool,
-) {
-    let shared = connection.clone();
-    let service = service_fn(move |request| exchange::exchange(shared.clone(), request));
-    let served = if is_http2 {
-        let mut server = http2::Builder::new(TokioExecutor::new());
-        server
-            .auto_date_header(false)
-            .max_concurrent_streams(MAX_STREAMS)
-            .max_header_list_size(MAX_HEAD_BYTES as u32);
-        server
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(MAX_FRAME_BYTES);
-        server.serve_connection(TokioIo::new(client), service).await
-    } else {
-        let mut server = http1::Builder::new();
-        server
-            .auto_date_header(false)
-            .preserve_header_case(true)
-            .title_case_headers(true)
-            .max_buf_size(MAX_HEAD_BYTES);
-        server
-            .serve_connection(TokioIo::new(Tapped::new(client, connection.tap.clone())), service)
-            .with_upgrades()
-            .await
-    };
-    if let Some(error) = served.err().filter(hyper::Error::is_parse) {
-        connection.gate.refuse(
-            &connection.judged,
-            &format!("malformed HTTP request: {error}"),
-            "Send well-formed HTTP/1.1 or HTTP/2.",
-        );
-    }
+/// The first error of this type among those that led to `error`.
+fn cause<T: Error + 'static>(error: &hyper::Error) -> Option<&T> {
+    std::iter::successors(error.source(), |&error| error.source()).find_map(|error| error.downcast_ref())
 }

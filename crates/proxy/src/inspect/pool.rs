@@ -11,14 +11,13 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use outgate_trust::Alpn;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::sync::OwnedMutexGuard;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::Error as TlsError;
 use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::{AlertDescription, CertificateError, Error as TlsError};
 
 use super::request_body::RequestBody;
-use super::streams::Lenient;
+use super::streams::{Served, Spoken};
 use super::{
     CONNECTION_WINDOW, Connection, HANDSHAKE_TIMEOUT, MAX_FRAME_BYTES, MAX_HEAD_BYTES, STREAM_WINDOW,
 };
@@ -27,28 +26,26 @@ use crate::tunnel::Judged;
 
 pub struct Pool {
     state: Mutex<State>,
-    /// Held until the server's version is known, so that a burst of requests shares one HTTP/2 connection.
-    negotiation: Arc<tokio::sync::Mutex<()>>,
+    spoken: Spoken,
+    /// Held while a connection that may speak HTTP/2 is made, so that a burst of requests shares it.
+    negotiation: tokio::sync::Mutex<()>,
 }
 
 struct State {
-    /// Dialled, and not yet spoken on.
-    fresh: Option<(TcpStream, Arc<Judged>)>,
+    /// The first connection, until it is spoken on.
+    unused: Option<TcpStream>,
+    /// What the newest connection was allowed for.
+    latest: Arc<Judged>,
     http1: Vec<(http1::SendRequest<RequestBody>, Arc<Judged>)>,
     http2: Option<(http2::SendRequest<RequestBody>, Arc<Judged>)>,
-    /// What the server last turned out to speak.
-    is_http2: Option<bool>,
 }
 
 /// A way to the server for one request.
 pub struct Link {
     pub judged: Arc<Judged>,
-    kind: Kind,
-}
-
-enum Kind {
-    Fresh(TcpStream, Option<OwnedMutexGuard<()>>),
-    Open(Sender),
+    pub sender: Sender,
+    /// It has carried no request yet.
+    pub is_fresh: bool,
 }
 
 pub enum Sender {
@@ -67,8 +64,13 @@ pub struct Needs {
 
 impl Pool {
     pub fn new(server: TcpStream, judged: Arc<Judged>) -> Pool {
-        let state = State { fresh: Some((server, judged)), http1: Vec::new(), http2: None, is_http2: None };
-        Pool { state: Mutex::new(state), negotiation: Arc::default() }
+        let state = State { unused: Some(server), latest: judged, http1: Vec::new(), http2: None };
+        Pool { state: Mutex::new(state), spoken: Spoken::new(None), negotiation: Default::default() }
+    }
+
+    /// Where the next request is likely to go.
+    pub fn latest(&self) -> Arc<Judged> {
+        lock(&self.state).latest.clone()
     }
 
     fn open(&self, needs: Needs) -> Option<Link> {
@@ -76,151 +78,166 @@ impl Pool {
         if let Some((sender, judged)) =
             state.http2.as_ref().filter(|(sender, _)| !sender.is_closed() && !needs.is_upgrade)
         {
-            return Some(Link { judged: judged.clone(), kind: Kind::Open(Sender::Http2(sender.clone())) });
+            return Some(Link {
+                judged: judged.clone(),
+                sender: Sender::Http2(sender.clone()),
+                is_fresh: false,
+            });
         }
         state.http1.retain(|(sender, _)| !sender.is_closed());
         // An HTTP/1.1 client has had its whole response, so its link is about to be ready.
         let place = state.http1.iter().rposition(|(sender, _)| !needs.is_http2 || sender.is_ready())?;
         let (sender, judged) = state.http1.swap_remove(place);
-        Some(Link { judged, kind: Kind::Open(Sender::Http1(sender)) })
-    }
-
-    /// Returns a link that was not used.
-    pub fn put_back(&self, link: Link) {
-        match link.kind {
-            Kind::Fresh(stream, _) => lock(&self.state).fresh = Some((stream, link.judged)),
-            Kind::Open(sender) => self.keep(sender, link.judged),
-        }
+        Some(Link { judged, sender: Sender::Http1(sender), is_fresh: false })
     }
 
     /// Keeps an HTTP/1.1 connection for when its response has been read.
-    pub fn keep(&self, sender: Sender, judged: Arc<Judged>) {
-        if let Sender::Http1(sender) = sender {
-            lock(&self.state).http1.push((sender, judged));
+    pub fn keep(&self, link: Link) {
+        if let Sender::Http1(sender) = link.sender {
+            lock(&self.state).http1.push((sender, link.judged));
         }
     }
 
-    /// Without TLS nothing says which version a server speaks. After it fails at one, the other is tried.
-    pub fn try_other_version(&self, failed: &Sender) {
-        let mut state = lock(&self.state);
-        (state.is_http2, state.http2) = (Some(matches!(failed, Sender::Http1(_))), None);
+    /// Whether the link was made on a guess at the server's version that has proved wrong.
+    pub fn speaks_other_version(&self, link: &Link) -> bool {
+        link.is_fresh && *self.spoken.borrow() == Some(!link.sender.is_http2())
     }
 
     /// Stops using an HTTP/2 connection that takes no new streams. Those that it has go on.
-    pub fn retire(&self, failed: &Arc<Judged>) {
-        lock(&self.state).http2.take_if(|(_, judged)| Arc::ptr_eq(judged, failed));
-    }
-}
-
-impl Link {
-    pub fn is_fresh(&self) -> bool {
-        matches!(self.kind, Kind::Fresh(..))
+    pub fn retire(&self, link: &Link) {
+        lock(&self.state).http2.take_if(|(_, judged)| Arc::ptr_eq(judged, &link.judged));
     }
 }
 
 impl Connection {
-    /// A new connection is judged, resolved and recorded like any other.
-    pub(super) async fn link(&self, needs: Needs) -> io::Result<Link> {
-        if let Some(link) = self.pool.open(needs) {
-            return Ok(link);
+    /// A link that is ready for a request, or `None` if trying again may give one.
+    pub(super) async fn link(&self, needs: Needs) -> io::Result<Option<Link>> {
+        while let Some(mut link) = self.pool.open(needs) {
+            if link.sender.is_ready().await {
+                return Ok(Some(link));
+            }
+            self.pool.retire(&link);
         }
-        let turn = self.pool.negotiation.clone().lock_owned().await;
-        if let Some(link) = self.pool.open(needs) {
-            return Ok(link);
-        }
-        let (fresh, is_http2) = {
-            let mut state = lock(&self.pool.state);
-            (state.fresh.take(), state.is_http2)
-        };
-        let turn = (is_http2 != Some(false)).then_some(turn);
-        // A server closes a connection that stays silent for long.
-        let (stream, judged) = match fresh.filter(|(stream, _)| !has_ended(stream)) {
-            Some(fresh) => fresh,
-            None => self
-                .gate
-                .open_judged(self.judged.actor.clone(), self.judged.to.clone())
-                .await
-                .map(|(stream, judged)| (stream, Arc::new(judged)))?,
-        };
-        Ok(Link { judged, kind: Kind::Fresh(stream, turn) })
+        // Boxed, so that a request on an open link does not pay for the size of this.
+        Box::pin(self.new_link(needs)).await
     }
 
-    /// Shakes hands if the link is fresh. The server's certificate is always verified.
-    pub(super) async fn establish(&self, link: Link, needs: Needs) -> io::Result<Sender> {
-        let (stream, _turn) = match link.kind {
-            Kind::Open(sender) => return Ok(sender),
-            Kind::Fresh(stream, turn) => (stream, turn),
+    /// A new connection is judged, resolved and recorded like any other. It speaks the client's version unless the
+    /// server has shown that it does not.
+    async fn new_link(&self, needs: Needs) -> io::Result<Option<Link>> {
+        let turn = self.pool.negotiation.lock().await;
+        if let Some(link) = self.pool.open(needs) {
+            return Ok(Some(link));
+        }
+        let tries_http2 = self.pool.spoken.borrow().unwrap_or(needs.is_http2) && !needs.is_upgrade;
+        let _turn = tries_http2.then_some(turn);
+        // A server closes a connection that stays silent for long.
+        let unused = lock(&self.pool.state).unused.take().filter(|stream| !has_ended(stream));
+        let (stream, judged) = match unused {
+            Some(stream) => (stream, self.judged.clone()),
+            None => self.dial().await?,
         };
         crate::relay::keep_alive(&stream);
-        let sender = if self.is_tls {
-            let stream = timeout(HANDSHAKE_TIMEOUT, self.connect_tls(stream, needs)).await;
-            let stream = stream
-                .map_err(|_| io::Error::other("the server did not finish the TLS handshake in time"))??;
-            let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            handshake(Lenient { stream }, is_http2).await
-        } else {
-            let known = lock(&self.pool.state).is_http2;
-            handshake(stream, known.unwrap_or(needs.is_http2) && !needs.is_upgrade).await
-        };
-        let (sender, mut state) = (sender.map_err(io::Error::other)?, lock(&self.pool.state));
+        let greeted = timeout(HANDSHAKE_TIMEOUT, self.greet(stream, tries_http2)).await;
+        let greeted =
+            greeted.map_err(|_| io::Error::other("the server did not finish the handshake in time"))?;
+        let Some(sender) = greeted? else { return Ok(None) };
         if let Sender::Http2(sender) = &sender {
-            state.http2 = Some((sender.clone(), link.judged));
+            lock(&self.pool.state).http2 = Some((sender.clone(), judged.clone()));
         }
-        if !needs.is_upgrade {
-            state.is_http2 = Some(matches!(sender, Sender::Http2(_)));
-        }
-        Ok(sender)
+        Ok(Some(Link { judged, sender, is_fresh: true }))
     }
 
+    async fn dial(&self) -> io::Result<(TcpStream, Arc<Judged>)> {
+        let opened = self.gate.open_judged(self.judged.actor.clone(), self.judged.to.clone()).await;
+        let (stream, judged) = opened.map_err(|error| {
+            io::Error::new(error.kind(), format!("could not connect to the server: {error}"))
+        })?;
+        let judged = Arc::new(judged);
+        lock(&self.pool.state).latest = judged.clone();
+        Ok((stream, judged))
+    }
+
+    /// Shakes hands. `None` means that the server wants the other version.
+    async fn greet(&self, stream: TcpStream, tries_http2: bool) -> io::Result<Option<Sender>> {
+        let spoken = &self.pool.spoken;
+        if !self.is_tls {
+            let mut shown = spoken.subscribe();
+            let sender =
+                handshake(Served { stream, guess: Some((spoken.clone(), tries_http2)) }, tries_http2).await?;
+            // An HTTP/1.1 server could take the bytes of a frame for a request, so none is sent on a guess.
+            let is_wrong = tries_http2 && (shown.changed().await.is_err() || *shown.borrow() != Some(true));
+            return Ok((!is_wrong).then_some(sender));
+        }
+        let Some(stream) = self.connect_tls(stream, tries_http2).await? else {
+            spoken.send_replace(Some(true));
+            return Ok(None);
+        };
+        let agreed = stream.get_ref().1.alpn_protocol().map(|name| name == b"h2");
+        let guess = (agreed.is_none() && !tries_http2).then(|| (spoken.clone(), false));
+        spoken.send_replace(Some(agreed == Some(true)));
+        handshake(Served { stream, guess }, agreed == Some(true)).await.map(Some)
+    }
+
+    /// The server's certificate is always verified. `None` means that it declined an offer of HTTP/1.1 alone.
     async fn connect_tls(
         &self,
         stream: TcpStream,
-        needs: Needs,
-    ) -> io::Result<tokio_rustls::client::TlsStream<TcpStream>> {
-        let config = self.gate.inspector.verifier.client_config(if needs.is_upgrade {
-            Alpn::Http1
-        } else {
-            Alpn::Any
-        });
+        offers_http2: bool,
+    ) -> io::Result<Option<tokio_rustls::client::TlsStream<TcpStream>>> {
+        let config =
+            self.gate.inspector.verifier.client_config(if offers_http2 { Alpn::Any } else { Alpn::Http1 });
         let name = ServerName::try_from(self.judged.to.host.to_string()).map_err(io::Error::other)?;
-        TlsConnector::from(config.map_err(io::Error::other)?).connect(name, stream).await.map_err(|error| {
-            io::Error::other(match error.get_ref().and_then(|error| error.downcast_ref()) {
-                Some(TlsError::InvalidCertificate(fault)) => {
-                    format!("the server's certificate is not trusted: {fault}. If a private CA issued it, name that CA with --ca")
-                }
-                _ => format!("the TLS handshake with the server failed: {error}"),
-            })
-        })
+        let error = match TlsConnector::from(config.map_err(io::Error::other)?).connect(name, stream).await {
+            Ok(stream) => return Ok(Some(stream)),
+            Err(error) => error,
+        };
+        Err(io::Error::other(match error.get_ref().and_then(|error| error.downcast_ref()) {
+            Some(TlsError::AlertReceived(AlertDescription::NoApplicationProtocol)) if !offers_http2 => return Ok(None),
+            Some(TlsError::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)) => {
+                "the server's certificate is not trusted: its issuer is unknown. If that is a private CA, name it with --ca".into()
+            }
+            Some(TlsError::InvalidCertificate(fault)) => format!("the server's certificate is not trusted: {fault}"),
+            _ => format!("the TLS handshake with the server failed: {error}"),
+        }))
     }
 }
 
 fn has_ended(stream: &TcpStream) -> bool {
-    use rustix::net::{RecvFlags, recv};
-    !matches!(recv(stream, &mut [0], RecvFlags::PEEK), Ok((1, _)) | Err(rustix::io::Errno::AGAIN))
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    poll(&mut [PollFd::new(stream, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0)
 }
 
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     is_http2: bool,
-) -> hyper::Result<Sender> {
+) -> io::Result<Sender> {
     if is_http2 {
         let mut client = http2::Builder::new(TokioExecutor::new());
         client.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
         client.max_frame_size(MAX_FRAME_BYTES).max_header_list_size(MAX_HEAD_BYTES as u32);
-        let (sender, driver) = client.handshake(TokioIo::new(stream)).await?;
+        let (sender, driver) = client.handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
         tokio::spawn(driver);
         return Ok(Sender::Http2(sender));
     }
     let mut client = http1::Builder::new();
-    let (sender, driver) =
-        client.preserve_header_case(true).title_case_headers(true).handshake(TokioIo::new(stream)).await?;
+    let (sender, driver) = client
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .handshake(TokioIo::new(stream))
+        .await
+        .map_err(io::Error::other)?;
     tokio::spawn(driver.with_upgrades());
     Ok(Sender::Http1(sender))
 }
 
 impl Sender {
+    pub fn is_http2(&self) -> bool {
+        matches!(self, Sender::Http2(_))
+    }
+
     /// Whether the connection can still take a request.
-    pub async fn is_ready(&mut self) -> bool {
+    async fn is_ready(&mut self) -> bool {
         match self {
             Sender::Http1(sender) => sender.ready().await.is_ok(),
             Sender::Http2(sender) => sender.ready().await.is_ok(),

@@ -4,13 +4,15 @@ use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Response, StatusCode, Version};
+use hyper::{Method, Response, StatusCode, Version};
 use outgate_audit::Verdict;
-use outgate_policy::{Destination, Engine, Reply};
+use outgate_policy::{Denial, Destination, Engine, Reply};
 use serde_json::json;
 
 use super::headers::has_type;
 use super::response_body::ResponseBody;
+
+const GUARDRAIL: &str = "guardrail_denied";
 
 /// Why a request is not sent, or not answered, where that is not a rule's doing.
 pub struct Fault {
@@ -32,6 +34,14 @@ impl Fault {
         }
     }
 
+    pub fn malformed_body() -> Fault {
+        Fault::invalid("the request's body is malformed")
+    }
+
+    pub fn abandoned() -> Fault {
+        Fault { hint: None, ..Fault::invalid("the program broke the request off before its body ended") }
+    }
+
     pub fn foreign_authority(named: &str, to: &Destination) -> Fault {
         let reason = format!(
             "the request names {:.100}, but the connection is to {to}",
@@ -49,6 +59,16 @@ impl Fault {
         Fault { status: 403, code: "policy_denied", reason: reason.into(), hint: Some(hint) }
     }
 
+    pub fn guardrail(denial: &Denial) -> Fault {
+        Fault {
+            code: GUARDRAIL,
+            ..Fault::denied(
+                &denial.reason(),
+                "A guardrail forbids this request, and no policy or approval overrides it.",
+            )
+        }
+    }
+
     pub fn credential(reason: impl ToString) -> Fault {
         Fault { status: 500, code: "credential_unavailable", reason: reason.to_string(), hint: None }
     }
@@ -59,9 +79,11 @@ impl Fault {
 
     pub fn verdict(&self) -> Verdict {
         match self.hint {
-            Some(hint) => {
-                Verdict::Denied { engine: Engine::L7, reason: self.reason.clone(), hint: hint.into() }
-            }
+            Some(hint) => Verdict::Denied {
+                engine: if self.code == GUARDRAIL { Engine::Rego } else { Engine::L7 },
+                reason: self.reason.clone(),
+                hint: hint.into(),
+            },
             None => Verdict::Failed { reason: self.reason.clone() },
         }
     }
@@ -101,6 +123,9 @@ pub fn respond(request: &Parts, reply: Reply, reason: &str, rule: Option<&str>) 
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
     *response.status_mut() = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::FORBIDDEN);
+    if request.method == Method::HEAD {
+        return response;
+    }
     response.map(|_| Either::Left(Full::new(Bytes::from(reply.body))))
 }
 

@@ -3,27 +3,36 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use h2::Reason;
 use http_body_util::{Either, Full};
 use hyper::HeaderMap;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+use outgate_audit::Verdict;
 use outgate_secrets::{Keys, Scrubber};
+use tokio::time::{Sleep, sleep};
 
+use super::cause;
+use super::passage::{Passage, Revocation};
 use super::tool_list::ToolList;
 
 pub type ResponseBody = Either<Full<Bytes>, Box<Relayed>>;
 
-/// Ends when a new policy denies the request.
-pub type Revocation = Pin<Box<dyn Future<Output = ()> + Send>>;
+/// hyper discards what it has not yet written when a body fails, so the failure waits this long.
+const LAST_WRITES: Duration = Duration::from_millis(100);
 
 pub struct Relayed {
     /// `None` once it has ended.
     body: Option<Incoming>,
+    passage: Passage,
     revocation: Revocation,
     scrub: Option<Scrub>,
     tools: Option<ToolList>,
     trailers: Option<HeaderMap>,
+    /// Why it is cut short, and when the client is told.
+    failure: Option<(Reason, Pin<Box<Sleep>>)>,
 }
 
 pub struct Scrub {
@@ -75,13 +84,14 @@ impl Messages {
 }
 
 impl Relayed {
-    pub fn new(
+    pub(super) fn new(
         body: Incoming,
+        passage: Passage,
         revocation: Revocation,
         scrub: Option<Scrub>,
         tools: Option<ToolList>,
     ) -> Relayed {
-        Relayed { body: Some(body), revocation, scrub, tools, trailers: None }
+        Relayed { body: Some(body), passage, revocation, scrub, tools, trailers: None, failure: None }
     }
 
     fn filter(&mut self, mut bytes: Bytes, is_last: bool) -> io::Result<Bytes> {
@@ -95,34 +105,62 @@ impl Relayed {
         }
         Ok(bytes)
     }
+
+    /// Takes in what came from the server, and returns the bytes that may pass now.
+    fn accept(&mut self, frame: Option<hyper::Result<Frame<Bytes>>>) -> Bytes {
+        let (bytes, is_last) = match frame.map(|frame| frame.map(Frame::into_data)) {
+            Some(Ok(Ok(bytes))) => (bytes, self.body.as_ref().is_none_or(Incoming::is_end_stream)),
+            Some(Ok(Err(frame))) => {
+                self.trailers = frame.into_trailers().ok();
+                (Bytes::new(), true)
+            }
+            Some(Err(error)) => {
+                // To some clients, a reset without an error is a tidy end.
+                let reset = cause::<h2::Error>(&error).filter(|error| error.is_reset() && error.is_remote());
+                let reason = reset.and_then(h2::Error::reason).filter(|&reason| reason != Reason::NO_ERROR);
+                return self.fail("the server broke its response off".into(), reason);
+            }
+            None => (Bytes::new(), true),
+        };
+        self.body.take_if(|_| is_last);
+        self.filter(bytes, is_last).unwrap_or_else(|error| self.fail(error.to_string(), None))
+    }
+
+    fn fail(&mut self, reason: String, code: Option<Reason>) -> Bytes {
+        let Passage { connection, question, judged, .. } = &self.passage;
+        connection.gate.audit.record(connection.event(&question.head, judged, Verdict::Failed { reason }));
+        self.cut_short(code);
+        Bytes::new()
+    }
+
+    fn cut_short(&mut self, code: Option<Reason>) {
+        self.body = None;
+        self.failure = Some((code.unwrap_or(Reason::INTERNAL_ERROR), Box::pin(sleep(LAST_WRITES))));
+    }
 }
 
 impl Body for Relayed {
     type Data = Bytes;
-    type Error = io::Error;
+    type Error = h2::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
         let this = &mut *self;
         while let Some(body) = &mut this.body {
             if this.revocation.as_mut().poll(context).is_ready() {
-                this.body = None;
-                return Poll::Ready(Some(Err(io::ErrorKind::PermissionDenied.into())));
+                this.cut_short(None);
+                break;
             }
-            let frame =
-                ready!(Pin::new(&mut *body).poll_frame(context)).transpose().map_err(io::Error::other)?;
-            let (bytes, is_last) = match frame.map(Frame::into_data) {
-                Some(Ok(bytes)) => (bytes, body.is_end_stream()),
-                Some(Err(frame)) => {
-                    this.trailers = frame.into_trailers().ok();
-                    (Bytes::new(), true)
-                }
-                None => (Bytes::new(), true),
-            };
-            this.body.take_if(|_| is_last);
-            let bytes = this.filter(bytes, is_last)?;
+            let frame = ready!(Pin::new(body).poll_frame(context));
+            let bytes = this.accept(frame);
             if !bytes.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(bytes))));
             }
+        }
+        if let Some((reason, delay)) = &mut this.failure {
+            return delay.as_mut().poll(context).map(|()| Some(Err((*reason).into())));
         }
         let Some(mut trailers) = this.trailers.take() else { return Poll::Ready(None) };
         this.scrub.iter().for_each(|scrub| scrub.keys.scrub_headers(&mut trailers));
@@ -130,7 +168,9 @@ impl Body for Relayed {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.as_ref().is_none_or(Incoming::is_end_stream) && self.trailers.is_none()
+        self.body.as_ref().is_none_or(Incoming::is_end_stream)
+            && self.trailers.is_none()
+            && self.failure.is_none()
     }
 
     /// Scrubbing keeps the length, and hyper asks before the first frame.

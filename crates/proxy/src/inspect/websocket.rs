@@ -1,6 +1,7 @@
 //! What follows an upgrade. Bytes pass as they are, unless WebSocket messages must be read or scrubbed.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,22 +11,18 @@ use hyper_util::rt::TokioIo;
 use outgate_audit::Verdict;
 use outgate_policy::{MAX_MESSAGE_BYTES, Refusal};
 use outgate_secrets::Keys;
-use tokio::io::{
-    AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter, split,
-};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter, split};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
-use super::exchange::Passage;
+use super::frames::{BINARY, CLOSE, CONTINUATION, FINAL, Header, TEXT, mask, write_frame};
+use super::passage::{Passage, Revocation};
 use super::refuse::Fault;
-use super::response_body::Revocation;
+use super::streams::{LINGER, linger};
 
 const BUFFER_BYTES: usize = 32 << 10;
-
-const CONTINUATION: u8 = 0;
-const TEXT: u8 = 1;
-const BINARY: u8 = 2;
-const CLOSE: u8 = 8;
-const FINAL: u8 = 0x80;
+/// Where secrets are scrubbed, a longer frame from the server is split.
+const MAX_SCRUBBED_BYTES: u64 = 1 << 20;
 const POLICY_VIOLATION: u16 = 1008;
 
 pub struct Upgrade(Passage);
@@ -51,51 +48,49 @@ impl Upgrade {
         let (Ok(client), Ok(server)) = tokio::join!(client, server) else { return };
         let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
         let relaying = async {
-            if !self.0.question.framing.is_websocket() {
-                return drop(
-                    tokio::io::copy_bidirectional_with_sizes(
-                        &mut client,
-                        &mut server,
-                        BUFFER_BYTES,
-                        BUFFER_BYTES,
-                    )
-                    .await,
-                );
+            if self.0.question.framing.is_websocket() {
+                return self.converse(client, server).await;
             }
-            let ((from_client, to_client), (from_server, to_server)) = (split(client), split(server));
-            let (to_client, keys) = (Mutex::new(BufWriter::new(to_client)), self.0.keys.clone());
-            let inward =
-                inward(BufReader::with_capacity(BUFFER_BYTES, from_server), &to_client, keys.as_ref());
-            let outward = async {
-                match self
-                    .outward(BufReader::with_capacity(BUFFER_BYTES, from_client), BufWriter::new(to_server))
-                    .await
-                {
-                    // The server may still be saying goodbye.
-                    Ok(()) => tokio::time::sleep(std::time::Duration::from_secs(5)).await,
-                    Err(End::Broken) => {}
-                    Err(End::Refused(reason)) => {
-                        let payload = [
-                            &POLICY_VIOLATION.to_be_bytes(),
-                            &reason.as_bytes()[..reason.floor_char_boundary(123)],
-                        ]
-                        .concat();
-                        let mut client = to_client.lock().await;
-                        let _ = write_frame(&mut *client, FINAL | CLOSE, None, payload)
-                            .await
-                            .and(client.shutdown().await);
-                    }
-                }
-            };
-            tokio::select! {
-                _ = inward => {}
-                () = outward => {}
-            }
+            let _ = tokio::io::copy_bidirectional_with_sizes(
+                &mut client,
+                &mut server,
+                BUFFER_BYTES,
+                BUFFER_BYTES,
+            )
+            .await;
         };
         tokio::select! {
             biased;
             () = revocation => {}
             () = relaying => {}
+        }
+    }
+
+    async fn converse(&mut self, client: impl AsyncRead + AsyncWrite, server: impl AsyncRead + AsyncWrite) {
+        let ((from_client, to_client), (from_server, to_server)) = (split(client), split(server));
+        let mut from_client = BufReader::with_capacity(BUFFER_BYTES, from_client);
+        let (to_client, keys) = (Mutex::new(BufWriter::new(to_client)), self.0.keys.clone());
+        let mut inward = pin!(async {
+            let _ =
+                inward(BufReader::with_capacity(BUFFER_BYTES, from_server), &to_client, keys.as_ref()).await;
+            let _ = to_client.lock().await.shutdown().await;
+        });
+        let mut outward = pin!(async {
+            let mut to_server = BufWriter::new(to_server);
+            if let Err(End::Refused(reason)) = self.outward(&mut from_client, &mut to_server).await {
+                let reason = &reason.as_bytes()[..reason.floor_char_boundary(123)];
+                let payload = [&POLICY_VIOLATION.to_be_bytes(), reason].concat();
+                let mut client = to_client.lock().await;
+                let _ = write_frame(&mut *client, FINAL | CLOSE, None, payload).await;
+                let _ = client.shutdown().await;
+            }
+            let _ = to_server.shutdown().await;
+            linger(from_client).await;
+        });
+        // When one side has finished, the other may still be saying goodbye.
+        tokio::select! {
+            () = &mut inward => drop(timeout(LINGER, outward).await),
+            () = &mut outward => drop(timeout(LINGER, inward).await),
         }
     }
 
@@ -107,13 +102,13 @@ impl Upgrade {
         // The text message that is being gathered, and whether a message is passing frame by frame.
         let (mut text, mut is_passing) = (None::<Vec<u8>>, false);
         while let Some(frame) = Header::read(&mut from).await? {
-            let (opcode, is_final) = (frame.first & 0x0f, frame.first & FINAL != 0);
+            let (opcode, is_final) = (frame.opcode(), frame.is_final());
             let is_in_order = if opcode == CONTINUATION {
                 text.is_some() || is_passing
             } else {
-                opcode >= CLOSE || text.is_none() && !is_passing
+                frame.is_control() || text.is_none() && !is_passing
             };
-            if !is_in_order || (BINARY + 1..CLOSE).contains(&opcode) {
+            if !is_in_order || !frame.is_well_formed() {
                 return Err(self.fault("a WebSocket frame is malformed or out of order"));
             }
             if opcode == TEXT && self.reads_text()? {
@@ -125,18 +120,16 @@ impl Upgrade {
                     return Err(self.refuse(&refusal).await);
                 }
             }
-            let Some(gathered) = text.as_mut().filter(|_| opcode < CLOSE) else {
-                is_passing = if opcode < CLOSE { !is_final } else { is_passing };
-                frame.pass(&mut from, &mut to, None).await?;
+            let Some(gathered) = text.as_mut().filter(|_| !frame.is_control()) else {
+                is_passing = if frame.is_control() { is_passing } else { !is_final };
+                frame.pass(&mut from, &mut to).await?;
                 continue;
             };
-            if frame.first & 0x70 != 0 || frame.length > (MAX_MESSAGE_BYTES - gathered.len()) as u64 {
+            if frame.is_extended() || frame.length > (MAX_MESSAGE_BYTES - gathered.len()) as u64 {
                 return Err(self.fault("a WebSocket text message is compressed, or larger than 4 MiB"));
             }
             let start = gathered.len();
-            if (&mut from).take(frame.length).read_to_end(gathered).await? as u64 != frame.length {
-                return Err(End::Broken);
-            }
+            Header::read_payload(&mut from, frame.length, gathered).await?;
             mask(&mut gathered[start..], frame.mask);
             if let Some(whole) = text.take_if(|_| is_final) {
                 let whole = String::from_utf8(whole)
@@ -150,7 +143,7 @@ impl Upgrade {
                 .await?;
             }
         }
-        Ok(to.shutdown().await?)
+        Ok(())
     }
 
     /// Each message is judged by the policy in force when it comes.
@@ -215,92 +208,35 @@ async fn inward(
     to: &Mutex<impl AsyncWrite + Unpin>,
     keys: Option<&Keys>,
 ) -> io::Result<()> {
+    let mut scrubber = None;
     while let Some(frame) = Header::read(&mut from).await? {
-        if keys.is_some() && (frame.mask.is_some() || frame.first & 0x70 != 0) {
+        let Some(keys) = keys else {
+            frame.pass(&mut from, &mut *to.lock().await).await?;
+            continue;
+        };
+        if frame.mask.is_some() || frame.is_extended() || !frame.is_well_formed() {
             return Err(io::Error::other("a masked or compressed frame could hide a secret"));
         }
-        frame.pass(&mut from, &mut *to.lock().await, keys).await?;
-    }
-    to.lock().await.shutdown().await
-}
-
-struct Header {
-    /// The final bit, the extension bits and the opcode.
-    first: u8,
-    length: u64,
-    mask: Option<[u8; 4]>,
-}
-
-impl Header {
-    async fn read(from: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Header>> {
-        if from.fill_buf().await?.is_empty() {
-            return Ok(None);
-        }
-        let [first, second] = from.read_u16().await?.to_be_bytes();
-        let length = match second & 0x7f {
-            126 => from.read_u16().await?.into(),
-            127 => from.read_u64().await?,
-            short => short.into(),
-        };
-        let mask = if second & 0x80 == 0 { None } else { Some(from.read_u32().await?.to_be_bytes()) };
-        Ok(Some(Header { first, length, mask }))
-    }
-
-    async fn write(&self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        let (short, extended) = match self.length {
-            length @ ..126 => (length as u8, 0),
-            ..65_536 => (126, 2),
-            _ => (127, 8),
-        };
-        let start = [self.first, short | self.mask.map_or(0, |_| 0x80)];
-        to.write_all(
-            &[
-                &start[..],
-                &self.length.to_be_bytes()[8 - extended..],
-                self.mask.as_ref().map_or(&[][..], |mask| mask),
-            ]
-            .concat(),
-        )
-        .await
-    }
-
-    /// Streams the frame, whatever its size.
-    async fn pass(
-        &self,
-        from: &mut (impl AsyncBufRead + Unpin),
-        to: &mut (impl AsyncWrite + Unpin),
-        keys: Option<&Keys>,
-    ) -> io::Result<()> {
-        self.write(to).await?;
-        let (mut payload, mut scrubber) = (from.take(self.length), keys.map(Keys::scrubber));
-        while payload.limit() > 0 {
-            let chunk = payload.fill_buf().await?;
-            let length = chunk.len();
-            match &mut scrubber {
-                _ if length == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                Some(scrubber) => to.write_all(&scrubber.push(Bytes::copy_from_slice(chunk))).await?,
-                None => to.write_all(chunk).await?,
+        // A secret can span a message's fragments, so what may start one moves on to the next fragment.
+        let mut own = None;
+        let scrubber =
+            if frame.is_control() { &mut own } else { &mut scrubber }.get_or_insert_with(|| keys.scrubber());
+        let (mut opcode, mut remaining) = (frame.opcode(), frame.length);
+        loop {
+            let (length, mut piece) = (remaining.min(MAX_SCRUBBED_BYTES), Vec::new());
+            Header::read_payload(&mut from, length, &mut piece).await?;
+            remaining -= length;
+            let mut piece = Vec::from(scrubber.push(piece.into()));
+            if remaining == 0 && frame.is_final() {
+                piece.extend_from_slice(&scrubber.finish());
+                opcode |= FINAL;
             }
-            payload.consume(length);
+            write_frame(&mut *to.lock().await, opcode, None, piece).await?;
+            opcode = CONTINUATION;
+            if remaining == 0 {
+                break;
+            }
         }
-        to.write_all(&scrubber.map(|mut scrubber| scrubber.finish()).unwrap_or_default()).await?;
-        to.flush().await
     }
-}
-
-async fn write_frame(
-    to: &mut (impl AsyncWrite + Unpin),
-    first: u8,
-    key: Option<[u8; 4]>,
-    mut payload: Vec<u8>,
-) -> io::Result<()> {
-    mask(&mut payload, key);
-    Header { first, length: payload.len() as u64, mask: key }.write(to).await?;
-    to.write_all(&payload).await?;
-    to.flush().await
-}
-
-fn mask(payload: &mut [u8], key: Option<[u8; 4]>) {
-    let key = key.unwrap_or_default();
-    payload.chunks_mut(4).for_each(|word| word.iter_mut().zip(key).for_each(|(byte, key)| *byte ^= key));
+    Ok(())
 }
