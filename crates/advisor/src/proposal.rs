@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ipnet::IpNet;
-use outgate_policy::{Destination, Loader, Machine, ProgramFile};
+use outgate_policy::{Destination, Grant, Loader, Machine, Origin, Policy, ProgramFile};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -120,6 +120,34 @@ impl Proposal {
 impl Wish {
     /// The key and body of the rule. The key depends on the body alone, so it can be looked for in a file.
     pub fn rule(&self, reach: &Reach) -> (String, Value) {
+        let (stem, body) = (self.key_stem(), self.body(reach));
+        match reach {
+            Reach::Public => (stem, body),
+            Reach::Pinned(_) => (format!("{stem}_pinned_{:.6}", digest(&body.to_string())), body),
+            Reach::Declared => (format!("{stem}_declared"), body),
+        }
+    }
+
+    /// The keys in a policy's text of all the rules that this wish has been exported as.
+    pub fn exported_in<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let stem = self.key_stem();
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .filter(|word| word.starts_with(&stem))
+            .collect()
+    }
+
+    fn key_stem(&self) -> String {
+        let host = self.to.host.to_string().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("advisor_{host:.60}_{}_{:.8}", self.to.port, digest(&self.body(&Reach::Public).to_string()))
+    }
+
+    /// Whether it is for a plain connection to an endpoint that the user has had inspected since.
+    pub fn is_outdated(&self, policy: &Policy) -> bool {
+        let inspects = |grant: &Grant| grant.is_inspected() && grant.origin() == Origin::Declared;
+        self.restrictions.is_empty() && policy.grants_for(&self.to).iter().any(inspects)
+    }
+
+    fn body(&self, reach: &Reach) -> Value {
         let endpoint = |restrictions: &Keys| {
             let mut endpoint = Keys::new();
             endpoint.insert("host".into(), self.to.host.to_string().into());
@@ -140,9 +168,7 @@ impl Wish {
             [] => vec![endpoint(&Keys::new())],
             restrictions => restrictions.iter().map(endpoint).collect(),
         };
-        let body = json!({"endpoints": endpoints, "binaries": [{"path": self.binary}]});
-        let host = self.to.host.to_string().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        (format!("advisor_{host:.60}_{}_{:.8}", self.to.port, digest(&body.to_string())), body)
+        json!({"endpoints": endpoints, "binaries": [{"path": self.binary}]})
     }
 
     /// Why the rule would not load or could never match, if so.

@@ -1,9 +1,14 @@
 //! What a person should notice before approving, judged from the text of a proposal alone.
 
-use outgate_policy::{Host, Policy};
+use std::net::IpAddr;
+
+use outgate_policy::{Executable, Facts, GrantFacts, Host, Integrity, Origin, Policy, RequestFacts};
 use serde_json::Value;
 
-use crate::Wish;
+use crate::{Reach, Wish};
+
+/// How a risk starts if it is a guardrail's objection.
+pub const GUARDRAIL: &str = "a guardrail would deny it";
 
 const INTERNAL_LABELS: &[&str] = &[
     "internal",
@@ -41,8 +46,9 @@ const INTERPRETERS: &[&str] = &[
     "nodejs", "perl", "php", "pwsh", "pypy", "python", "ruby", "sh", "tclsh", "tcsh", "zsh",
 ];
 
-pub fn risks(wish: &Wish, policy: &Policy) -> Vec<String> {
-    let mut risks = Vec::new();
+/// `private` holds the addresses that wait for the second approval.
+pub fn risks(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
+    let mut risks = objections(wish, policy, private);
     match &wish.to.host {
         Host::Ip(_) => risks.push("IP literal: no name says whose it is".to_owned()),
         Host::Name(name) => {
@@ -70,6 +76,50 @@ pub fn risks(wish: &Wish, policy: &Policy) -> Vec<String> {
         risks.push("every method and path".to_owned());
     }
     risks
+}
+
+/// What the guardrails would say to each way of approving.
+fn objections(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
+    let Some(guard) = policy.guard() else { return Vec::new() };
+    let ways = match private.last() {
+        None => vec![("", Reach::Public, None)],
+        Some(&ip) => vec![
+            (" if pinned", Reach::Pinned(vec![ip.into()]), Some(ip)),
+            (" if declared", Reach::Declared, Some(ip)),
+        ],
+    };
+    let lineage = [Executable { path: wish.binary.clone().into(), integrity: Integrity::Fixed }];
+    let rules = wish
+        .restrictions
+        .iter()
+        .filter_map(|keys| keys.get("rules")?.as_array())
+        .flatten()
+        .map(|rule| &rule["allow"]);
+    let requests = rules.filter_map(|allow| {
+        Some(RequestFacts {
+            method: allow["method"].as_str()?,
+            target: allow["path"].as_str()?,
+            operation: None,
+        })
+    });
+    let requests: Vec<_> = [None].into_iter().chain(requests.map(Some).take(8)).collect();
+    let objection = |(way, reach, ip): (&str, Reach, Option<IpAddr>)| {
+        let rule = wish.rule(&reach).0;
+        let facts = |request| {
+            let grant = GrantFacts {
+                rule: &rule,
+                origin: if reach == Reach::Declared { Origin::Declared } else { Origin::Proposed },
+                source: "proposal",
+                is_exact: true,
+                is_inspected: !wish.restrictions.is_empty(),
+                has_allowed_ips: matches!(reach, Reach::Pinned(_)),
+            };
+            Facts { to: &wish.to, ip, is_private: ip.is_some(), lineage: &lineage, grant, request }
+        };
+        let message = requests.iter().find_map(|&request| guard.objection(&facts(request)))?;
+        Some(format!("{GUARDRAIL}{way}: {message:.300}"))
+    };
+    ways.into_iter().filter_map(objection).collect()
 }
 
 fn imitation(name: &str, policy: &Policy) -> Option<String> {

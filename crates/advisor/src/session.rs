@@ -13,13 +13,13 @@ use outgate_policy::Policy;
 use tokio::sync::{oneshot, watch};
 
 use crate::store::{Recorded, Report};
-use crate::{Error, Proposal, Scope, Sighting, Status, Store, Wish};
+use crate::{Error, Proposal, Scope, Sighting, Store};
 
 /// How often the store is checked for decisions.
 const POLL: Duration = Duration::from_millis(200);
 /// The least time between two batches of denials.
 const PAUSE: Duration = Duration::from_millis(50);
-/// How many kinds of denial one batch holds. More than that is a flood, and is dropped.
+/// How many kinds of denial one batch holds. More than that is a flood, and is only counted.
 const MAX_BATCH: usize = 256;
 
 /// What a session needs from the run that it serves. Its thread calls these.
@@ -30,8 +30,6 @@ pub trait Hooks: Send + Sync {
     fn apply(&self, approvals: Vec<Proposal>);
     /// There is something new for a person to decide.
     fn announce(&self, proposal: &Proposal);
-    /// The path that the kernel would report for a program, if that is another.
-    fn real_program(&self, path: &str) -> Option<String>;
     /// The store cannot be used. Called once for each spell of that.
     fn complain(&self, error: &Error);
 }
@@ -57,6 +55,7 @@ pub struct Session {
 struct Batch {
     reports: Vec<Report>,
     places: HashMap<Sighting, usize>,
+    dropped: i64,
 }
 
 impl Session {
@@ -81,10 +80,10 @@ impl Session {
 
     /// Notes a denial, without waiting. `command` is asked only for the first of its kind in a batch.
     pub fn note(&self, sighting: Sighting, command: impl FnOnce() -> String) {
-        let Batch { reports, places } = &mut *lock(&self.batch);
+        let Batch { reports, places, dropped } = &mut *lock(&self.batch);
         let place = match places.get(&sighting) {
             Some(&place) => place,
-            None if reports.len() == MAX_BATCH => return,
+            None if reports.len() == MAX_BATCH => return *dropped += 1,
             None => {
                 if reports.is_empty() {
                     let _ = self.commands.send(Command::Wake);
@@ -136,14 +135,6 @@ impl Session {
         let _ = self.proposals.clone().wait_for(|proposals| is_done(proposals)).await;
     }
 
-    /// The id and the reason, if this wish was rejected.
-    pub fn rejection(&self, wish: &Wish) -> Option<(i64, String)> {
-        let proposals = self.proposals.borrow();
-        let rejected =
-            proposals.iter().find(|known| known.status == Status::Rejected && known.wish == *wish)?;
-        Some((rejected.id, rejected.reason.clone()))
-    }
-
     /// Writes the last denials.
     pub fn finish(&self) {
         let _ = self.commands.send(Command::Finish);
@@ -171,16 +162,16 @@ impl Worker {
             let is_last = matches!(command, Ok(Command::Finish) | Err(RecvTimeoutError::Disconnected));
             wait = next_batch.saturating_duration_since(Instant::now());
             if wait.is_zero() || is_last || matches!(command, Ok(Command::Submit(..) | Command::Sync(_))) {
-                let reports = mem::take(&mut *lock(&self.batch)).reports;
+                let Batch { reports, dropped, .. } = mem::take(&mut *lock(&self.batch));
                 if !reports.is_empty() {
-                    let _ = self.record(&reports);
+                    let _ = self.record(&reports, dropped);
                     next_batch = Instant::now() + PAUSE;
                 }
                 wait = POLL;
             }
             match command {
                 _ if is_last => return,
-                Ok(Command::Submit(reports, reply)) => drop(reply.send(self.record(&reports))),
+                Ok(Command::Submit(reports, reply)) => drop(reply.send(self.record(&reports, 0))),
                 Ok(Command::Sync(reply)) => {
                     self.refresh();
                     let _ = reply.send(());
@@ -190,10 +181,10 @@ impl Worker {
         }
     }
 
-    fn record(&mut self, reports: &[Report]) -> Result<Vec<Recorded>, String> {
+    fn record(&mut self, reports: &[Report], dropped: i64) -> Result<Vec<Recorded>, String> {
         let result = self.current_store().and_then(|store| {
             let mut store = store.map_or_else(|| Store::open_or_create(&self.state), Ok)?;
-            let recorded = store.record(&self.scope, &self.hooks.policy(), reports);
+            let recorded = store.record(&self.scope, &self.hooks.policy(), reports, dropped);
             self.store = Some(store);
             recorded
         });

@@ -80,10 +80,6 @@ impl Hooks for Run {
 
     fn announce(&self, _: &Proposal) {}
 
-    fn real_program(&self, _: &str) -> Option<String> {
-        None
-    }
-
     fn complain(&self, error: &Error) {
         panic!("{error}");
     }
@@ -91,7 +87,7 @@ impl Hooks for Run {
 
 fn attempt(host: usize, program: usize) -> (Destination, Actor) {
     let lineage = vec![Executable { path: PROGRAMS[program].into(), integrity: Integrity::Fixed }];
-    (Destination::parse(HOSTS[host], Some(443)).unwrap(), Actor { pid: 1, lineage })
+    (Destination::parse(HOSTS[host], Some(443)).unwrap(), Actor { lineage, ..Actor::default() })
 }
 
 fn reach(policy: &Policy, host: usize, program: usize, ip: &str) -> Result<(), Denial> {

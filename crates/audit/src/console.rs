@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use outgate_policy::Destination;
 
 use crate::writer::Writer;
-use crate::{Event, Verdict, inert, lock};
+use crate::{Event, inert, lock};
 
 /// How many distinct lines are shown. The rest are only counted, so a flood cannot fill the screen.
 const MAX_DISTINCT: usize = 100;
@@ -28,9 +28,6 @@ struct Tally {
     /// The first event of each kind, and how many there were.
     distinct: Vec<(Arc<Event>, u64)>,
     held: Vec<String>,
-    denied: u64,
-    audited: u64,
-    failed: u64,
 }
 
 impl Console {
@@ -41,11 +38,6 @@ impl Console {
 
     pub fn show(&self, event: &Arc<Event>) {
         let tally = &mut *lock(&self.tally);
-        match event.verdict {
-            Verdict::Denied { .. } => tally.denied += 1,
-            Verdict::Audited { .. } => tally.audited += 1,
-            _ => tally.failed += 1,
-        }
         let why = [event.reason(), event.hint()].map(Option::unwrap_or_default).concat();
         let key = (event.actor.program().into(), event.to.clone(), why);
         if let Some(&place) = tally.seen.get(&key) {
@@ -62,6 +54,10 @@ impl Console {
         self.print(&mut lock(&self.tally), text.to_owned());
     }
 
+    pub fn forget_repeats(&self) {
+        *lock(&self.tally) = Tally::default();
+    }
+
     fn print(&self, tally: &mut Tally, text: String) {
         if !(self.hold)() {
             // A denial must be out before the caller learns of it and prints its own.
@@ -71,32 +67,27 @@ impl Console {
         }
     }
 
-    pub fn finish(&self, allowed: u64) -> Summary {
+    pub fn finish(&self, totals: [u64; 4]) -> Summary {
         self.stderr.finish();
-        Summary { allowed, tally: std::mem::take(&mut lock(&self.tally)) }
+        Summary { totals, tally: std::mem::take(&mut lock(&self.tally)) }
     }
 }
 
 /// The lines that were held back, and the totals. It is empty if there was nothing to remark on.
 pub struct Summary {
-    allowed: u64,
+    /// Allowed, failed, audited and denied.
+    totals: [u64; 4],
     tally: Tally,
-}
-
-impl Summary {
-    pub fn denied(&self) -> u64 {
-        self.tally.denied
-    }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Tally { distinct, held, denied, audited, failed, .. } = &self.tally;
+        let (Tally { distinct, held, .. }, [allowed, failed, audited, denied]) = (&self.tally, &self.totals);
         held.iter().try_for_each(|text| f.write_str(text))?;
         if distinct.is_empty() {
             return Ok(());
         }
-        write!(f, "outgate: {} allowed, {denied} denied", self.allowed)?;
+        write!(f, "outgate: {allowed} allowed, {denied} denied")?;
         for (count, word) in
             [(audited, "audited"), (failed, "failed")].into_iter().filter(|(count, _)| **count > 0)
         {
@@ -112,7 +103,7 @@ impl fmt::Display for Summary {
         }
         match denied + audited + failed - frequent.iter().map(|(_, count)| count).sum::<u64>() {
             0 => Ok(()),
-            others => writeln!(f, "{others:>6} others; `outgate log` shows them"),
+            others => writeln!(f, "{others:>6} others, which are in the log"),
         }
     }
 }

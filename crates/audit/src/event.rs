@@ -1,11 +1,11 @@
 //! Who asked for what, and what came of it.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use outgate_policy::{Class, Denial, Destination, Engine, Executable, Grant, Origin};
+use outgate_policy::{Class, Denial, Destination, Engine, Executable, Grant, Origin, Target};
 
 use crate::inert;
 
@@ -15,12 +15,19 @@ pub struct Actor {
     pub pid: u32,
     /// Its executable, then its ancestors'. Empty if it is unknown.
     pub lineage: Vec<Executable>,
+    /// For a client of the standalone proxy: its name, if it has one, and its address.
+    pub client: Option<(String, SocketAddr)>,
 }
 
 impl Actor {
-    /// The path of its executable, or `-`.
+    /// The path of its executable, or the client, or `-`.
     pub fn program(&self) -> std::borrow::Cow<'_, str> {
-        self.lineage.first().map_or("-".into(), |program| program.path.to_string_lossy())
+        match (self.lineage.first(), &self.client) {
+            (Some(program), _) => program.path.to_string_lossy(),
+            (_, Some((name, address))) if name.is_empty() => address.ip().to_canonical().to_string().into(),
+            (_, Some((name, address))) => format!("{name}@{}", address.ip().to_canonical()).into(),
+            (None, None) => "-".into(),
+        }
     }
 }
 
@@ -113,6 +120,12 @@ impl Event {
             Verdict::Denied { engine: denial.engine(), reason: denial.reason(), hint: denial.hint() };
         let rule = denial.grant().cloned().map(Rule::Grant);
         Event { rule, address: denial.address(), ..Event::new(actor, to, verdict) }
+    }
+
+    /// Names the grant and the address of this target.
+    pub fn aim(&mut self, target: &Target) {
+        self.rule = Some(Rule::Grant(target.grant().clone()));
+        self.address = (!target.is_unresolved()).then(|| (target.address().ip(), target.class()));
     }
 
     pub fn action(&self) -> &'static str {

@@ -19,16 +19,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use console::Console;
 pub use console::Summary;
 pub use event::{Actor, Event, Request, Rule, Verdict};
+use outgate_policy::Engine;
 pub use text::inert;
 pub use writer::Loss;
 use writer::Writer;
 
+const ACTIONS: [&str; 4] = ["allowed", "failed", "audited", "denied"];
+const ENGINES: [Engine; 4] = [Engine::Ssrf, Engine::Policy, Engine::L7, Engine::Rego];
 const MAX_RECENT_DENIALS: usize = 100;
 
 pub struct Audit {
     console: Console,
     logs: Vec<(String, Writer<Arc<Event>>)>,
-    allowed: AtomicU64,
+    /// By action, then by engine.
+    totals: [[AtomicU64; ENGINES.len()]; ACTIONS.len()],
     recent_denials: Mutex<VecDeque<Arc<Event>>>,
 }
 
@@ -38,7 +42,7 @@ impl Audit {
         Audit {
             console: Console::new(hold),
             logs: Vec::new(),
-            allowed: AtomicU64::new(0),
+            totals: Default::default(),
             recent_denials: Mutex::default(),
         }
     }
@@ -50,9 +54,15 @@ impl Audit {
 
     pub fn record(&self, event: Event) {
         let event = Arc::new(event);
-        match event.verdict {
-            Verdict::Allowed => drop(self.allowed.fetch_add(1, Ordering::Relaxed)),
-            _ => self.console.show(&event),
+        let action = match event.verdict {
+            Verdict::Allowed => 0,
+            Verdict::Failed { .. } => 1,
+            Verdict::Audited { .. } => 2,
+            Verdict::Denied { .. } => 3,
+        };
+        self.totals[action][event.engine() as usize].fetch_add(1, Ordering::Relaxed);
+        if action != 0 {
+            self.console.show(&event);
         }
         if let Verdict::Denied { .. } = event.verdict {
             let mut recent = lock(&self.recent_denials);
@@ -67,6 +77,31 @@ impl Audit {
         self.console.say(text);
     }
 
+    /// Shows denials that have been folded once more, for a process that runs for long.
+    pub fn forget_repeats(&self) {
+        self.console.forget_repeats();
+    }
+
+    /// How many events there have been, by action and engine.
+    pub fn totals(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+        let rows = ACTIONS.into_iter().zip(&self.totals);
+        rows.flat_map(|(action, row)| {
+            ENGINES
+                .iter()
+                .zip(row)
+                .map(move |(engine, count)| (action, engine.as_str(), count.load(Ordering::Relaxed)))
+        })
+    }
+
+    pub fn total(&self, action: &str) -> u64 {
+        self.totals().filter(|(own, ..)| *own == action).map(|(.., count)| count).sum()
+    }
+
+    /// How many records the logs lack so far.
+    pub fn lost(&self) -> u64 {
+        self.logs.iter().map(|(_, log)| log.lost()).sum()
+    }
+
     /// The latest denials, newest first, in OpenShell's shorthand and with their hints.
     pub fn recent_denials(&self, count: usize) -> Vec<String> {
         lock(&self.recent_denials).iter().take(count).map(|event| event.shorthand()).collect()
@@ -76,7 +111,7 @@ impl Audit {
     pub fn finish(&self) -> (Summary, Vec<(&str, Loss)>) {
         let losses =
             self.logs.iter().filter_map(|(name, log)| Some((name.as_str(), log.finish()?))).collect();
-        (self.console.finish(self.allowed.load(Ordering::Relaxed)), losses)
+        (self.console.finish(ACTIONS.map(|action| self.total(action))), losses)
     }
 }
 

@@ -58,6 +58,14 @@ pub fn write(event: &Event, line: &mut Vec<u8>) {
         process.put("pid", event.actor.pid).put("name", name);
         process.object("file").put("name", name).put("path", path).put("type_id", 1);
     }
+    if let Some((name, address)) = &event.actor.client {
+        let name = Some(name).filter(|name| !name.is_empty());
+        record
+            .object("src_endpoint")
+            .maybe("name", name)
+            .put("ip", address.ip().to_canonical())
+            .put("port", address.port());
+    }
     let ip: Option<IpAddr> = event.address.map(|(ip, _)| ip).or(literal);
     record.object("dst_endpoint").maybe("domain", domain).maybe("ip", ip).put("port", event.to.port);
     if let Some(request) = &event.request {

@@ -92,6 +92,10 @@ impl<T: Send + 'static> Writer<T> {
         drop(self.shared.wake.wait_timeout_while(state, PATIENCE, |state| state.is_awaited));
     }
 
+    pub fn lost(&self) -> u64 {
+        self.shared.lock().loss.as_ref().map_or(0, |loss| loss.items)
+    }
+
     pub fn finish(&self) -> Option<Loss> {
         let thread = {
             let mut state = self.shared.lock();

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
+use ipnet::IpNet;
 use outgate_advisor::{Scope, Store};
 use outgate_audit::{Rule, inert};
 use outgate_policy::{
-    Class, Denial, Destination, Executable, Head, Integrity, Machine, Policy, ProgramFile, Request, classify,
+    Class, Denial, Destination, Executable, Head, Integrity, Machine, Permit, Policy, ProgramFile, Target,
+    classify,
 };
 use serde_json::json;
 
@@ -59,7 +61,7 @@ struct Refusal {
 pub fn explain(flags: &Flags) -> Result<u8> {
     let to = destination(&flags.target)
         .with_context(|| format!("`{}` is not HOST:PORT or a URL", flags.target))?;
-    let mut sources = flags.policy.read()?;
+    let mut sources = flags.policy.read("explain")?;
     if let Some(store) = Store::open(&state::directory()?)? {
         sources.approvals = store.in_scope(&Scope::new(&state::project()?, &flags.policy.files))?;
     }
@@ -94,6 +96,10 @@ fn decide(flags: &Flags, policy: &Policy, to: &Destination) -> Result<Answer> {
         Ok(permit) => permit,
         Err(denial) => return Ok(denied(&denial)),
     };
+    let unresolved = flags.policy.proxy.egress(Vec::new())?.unresolved(&permit);
+    if let Some(target) = unresolved {
+        return Ok(allowed(flags, &permit, &target, Vec::new(), &[]));
+    }
     let answers = if flags.resolves_to.is_empty() {
         outgate_proxy::lookup(&permit)
     } else {
@@ -118,20 +124,25 @@ fn decide(flags: &Flags, policy: &Policy, to: &Destination) -> Result<Answer> {
     };
     let dialled = vetted.targets().iter().map(|target| (target.address().ip(), target.class(), true));
     let addresses = dialled.chain(vetted.dropped().iter().map(|&(ip, class)| (ip, class, false))).collect();
-    let first = &vetted.targets()[0];
-    let mut answer =
-        Answer { rule: Some(Rule::Grant(first.grant().clone())), addresses, ..Answer::default() };
-    if permit.is_inspected() {
-        judge_request(flags, |head| permit.request(first.address().ip(), &own, head), &mut answer);
-    }
-    Ok(answer)
+    Ok(allowed(flags, &permit, &vetted.targets()[0], addresses, &own))
 }
 
-fn judge_request(
+fn allowed(
     flags: &Flags,
-    begin: impl Fn(&Head) -> Result<Request, outgate_policy::Refusal>,
-    answer: &mut Answer,
-) {
+    permit: &Permit,
+    target: &Target,
+    addresses: Vec<(IpAddr, Class, bool)>,
+    own: &[IpNet],
+) -> Answer {
+    let mut answer =
+        Answer { rule: Some(Rule::Grant(target.grant().clone())), addresses, ..Answer::default() };
+    if permit.is_inspected() {
+        judge_request(flags, permit, target, own, &mut answer);
+    }
+    answer
+}
+
+fn judge_request(flags: &Flags, permit: &Permit, server: &Target, own: &[IpNet], answer: &mut Answer) {
     let url = flags.target.split_once("://");
     if url.is_none() && flags.method.is_none() && flags.data.is_none() {
         answer.request = Some("each is inspected; give a URL and --method to try one".into());
@@ -150,10 +161,11 @@ fn judge_request(
     let body = flags.data.as_deref().unwrap_or_default().as_bytes();
     let head =
         Head { method: &method, target: &target, headers: &headers, has_body: !body.is_empty(), websocket };
-    let ruling = begin(&head).and_then(|request| match request.body_limit() {
-        Some(limit) if body.len() > limit => Err(request.too_large()),
-        limit => request.judge(limit.map_or(&[], |_| body)),
-    });
+    let ruling =
+        permit.request(server.address().ip(), own, &head).and_then(|request| match request.body_limit() {
+            Some(limit) if body.len() > limit => Err(request.too_large()),
+            limit => request.judge(limit.map_or(&[], |_| body)),
+        });
     let (grant, request) = match &ruling {
         Ok(allowed) => {
             let audited =
@@ -164,8 +176,12 @@ fn judge_request(
         Err(refusal) => (refusal.grant(), format!("{method} {target}")),
     };
     (answer.rule, answer.request) = (Some(Rule::Grant(grant.clone())), Some(request));
-    answer.refusal =
-        ruling.err().map(|refusal| Refusal { engine: "l7", reason: refusal.reason(), hint: refusal.hint() });
+    answer.refusal = match ruling {
+        Ok(allowed) => {
+            permit.guard_request(server, &method, &allowed).err().and_then(|denial| denied(&denial).refusal)
+        }
+        Err(refusal) => Some(Refusal { engine: "l7", reason: refusal.reason(), hint: refusal.hint() }),
+    };
 }
 
 fn denied(denial: &Denial) -> Answer {

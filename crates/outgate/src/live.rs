@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ const POLL: Duration = Duration::from_millis(200);
 pub struct LivePolicy {
     gate: Arc<Gate>,
     sources: Mutex<Sources>,
+    /// The latest reload failed.
+    is_stale: AtomicBool,
     /// The files that can be read again, by their place in `sources`. A pipe cannot.
     files: Vec<(usize, PathBuf)>,
     /// The trees that the sandbox can write, and the files that were reached through one at the start.
@@ -33,7 +36,13 @@ impl LivePolicy {
     pub fn new(gate: Arc<Gate>, sources: Sources, writable: Vec<PathBuf>) -> LivePolicy {
         let files =
             sources.files.iter().map(|(path, _)| path.clone()).enumerate().filter(|(_, path)| path.is_file());
-        let mut live = LivePolicy { gate, files: files.collect(), sources: Mutex::new(sources), writable };
+        let mut live = LivePolicy {
+            gate,
+            files: files.collect(),
+            sources: Mutex::new(sources),
+            is_stale: false.into(),
+            writable,
+        };
         let exposed: Vec<_> =
             live.files.iter().map(|(_, path)| path.clone()).filter(|path| live.is_exposed(path)).collect();
         live.writable.extend(exposed);
@@ -57,7 +66,17 @@ impl LivePolicy {
         self.reload_some(|_| true, dry_run)
     }
 
+    pub fn is_stale(&self) -> bool {
+        self.is_stale.load(Relaxed)
+    }
+
     fn reload_some(&self, is_wanted: impl Fn(&Path) -> bool, dry_run: bool) -> Reply {
+        let reply = self.try_reload(is_wanted, dry_run);
+        self.is_stale.store(!reply.is_ok, Relaxed);
+        reply
+    }
+
+    fn try_reload(&self, is_wanted: impl Fn(&Path) -> bool, dry_run: bool) -> Reply {
         let mut current = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut next, mut text) = (current.clone(), String::new());
         let kept = |text: String| Reply {

@@ -1,6 +1,6 @@
 //! `outgate log`: lists, filters and follows a run's decisions.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
@@ -69,16 +69,17 @@ fn list(runs: &[Run]) {
 }
 
 fn print(run: &Run, flags: &Flags) -> io::Result<()> {
-    // The files that have been opened, by inode, since the current one is renamed when it is full.
-    let (mut opened, mut reader, mut line) = (Vec::new(), None::<BufReader<File>>, Vec::new());
+    // The current file is renamed when it is full, so files are told apart by inode. The latest two stay
+    // open, which keeps their numbers from being used again.
+    let (mut opened, mut reader, mut line) = (Vec::<File>::new(), None::<BufReader<File>>, Vec::new());
     let mut output = io::BufWriter::new(io::stdout().lock());
     loop {
         let has_ended = !flags.follow || !run.is_running();
-        let is_new = |path: &_| fs::metadata(path).is_ok_and(|file| !opened.contains(&file.ino()));
-        let next = [run.path("old"), run.path("log")]
-            .into_iter()
-            .find(is_new)
-            .and_then(|path| File::open(path).ok());
+        let inode = |file: &File| file.metadata().map(|file| file.ino()).ok();
+        let is_new = |file: &File| !opened.iter().any(|seen| inode(seen) == inode(file));
+        // In this order, a rename between the two finds the same file twice instead of skipping one.
+        let [current, old] = ["log", "old"].map(|extension| File::open(run.path(extension)).ok());
+        let next = old.into_iter().chain(current).find(is_new);
         while let Some(reader) = &mut reader
             && reader.read_until(b'\n', &mut line)? > 0
             && line.ends_with(b"\n")
@@ -88,9 +89,8 @@ fn print(run: &Run, flags: &Flags) -> io::Result<()> {
         output.flush()?;
         match next {
             Some(file) => {
-                // An inode's number is used again once its file has gone.
                 opened.drain(..opened.len().saturating_sub(1));
-                opened.push(file.metadata()?.ino());
+                opened.push(file.try_clone()?);
                 (reader, line) = (Some(BufReader::new(file)), Vec::new());
             }
             None if has_ended => return Ok(()),

@@ -4,6 +4,7 @@
 
 mod advisor;
 mod check;
+mod company;
 mod doctor;
 mod explain;
 mod live;
@@ -13,6 +14,7 @@ mod policies;
 mod reload;
 mod run;
 mod runs;
+mod serve;
 mod state;
 
 use std::process::ExitCode;
@@ -55,6 +57,11 @@ enum Command {
     /// Have running sandboxes read their policy files again, and show what changed
     #[command(after_help = "Example:\n  outgate reload")]
     Reload(reload::Flags),
+    /// Enforce a policy as a standalone HTTP proxy, where no sandbox can run
+    #[command(
+        after_help = "Example:\n  outgate serve --policy policy.yaml --listen 127.0.0.1:3128 --ignore-binaries"
+    )]
+    Serve(Box<serve::Flags>),
     /// Say what this machine lacks to run a sandbox, and how to fix it
     #[command(after_help = "Example:\n  outgate doctor")]
     Doctor(doctor::Flags),
@@ -77,6 +84,7 @@ fn main() -> ExitCode {
         Command::Advisor(command) => advisor::advisor(command),
         Command::Log(flags) => log::log(flags),
         Command::Reload(flags) => reload::reload(flags),
+        Command::Serve(flags) => serve::serve(flags),
         Command::Doctor(flags) => doctor::doctor(flags),
     };
     ExitCode::from(result.unwrap_or_else(|error| {

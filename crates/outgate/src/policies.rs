@@ -11,8 +11,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use outgate_advisor::Proposal;
+use outgate_guardrails::Guardrails;
 use outgate_policy::{FileId, Loaded, Loader, MAX_POLICY_BYTES, Machine, Policy, ProgramFile};
 
+use crate::company::{ProxyFlags, RegoFlags};
 use crate::output;
 
 #[derive(clap::Args, Default)]
@@ -27,11 +29,16 @@ pub struct Flags {
     /// Make this port of the host's loopback appear on the sandbox's
     #[arg(long = "host-port", value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     pub host_ports: Vec<u16>,
+    #[command(flatten)]
+    pub rego: RegoFlags,
+    #[command(flatten)]
+    pub proxy: ProxyFlags,
 }
 
 impl Flags {
-    pub fn read(&self) -> Result<Sources> {
-        Sources::read(&self.files, &self.allow)
+    /// `mode` is the command, as guardrails are told it.
+    pub fn read(&self, mode: &str) -> Result<Sources> {
+        Ok(Sources { guardrails: self.rego.load(mode)?, ..Sources::read(&self.files, &self.allow)? })
     }
 }
 
@@ -42,6 +49,8 @@ pub struct Sources {
     pub approvals: Vec<Proposal>,
     /// The name of a grant for all public destinations that no rule covers.
     pub any_public: Option<&'static str>,
+    pub guardrails: Option<Guardrails>,
+    pub ignores_binaries: bool,
     allow: Vec<String>,
     machine: Arc<ThisMachine>,
 }
@@ -60,13 +69,32 @@ impl Sources {
         })
     }
 
+    /// Leaves out the approvals that would now bypass inspection. Their next denial is proposed afresh.
     pub fn compile(&self) -> Loaded {
+        let loaded = self.compile_with(self.approvals.iter());
+        let is_outdated = |approval: &&Proposal| {
+            loaded.policy.as_ref().is_some_and(|policy| approval.wish.is_outdated(policy))
+        };
+        match self.approvals.iter().any(|approval| is_outdated(&approval)) {
+            true => self.compile_with(self.approvals.iter().filter(|approval| !is_outdated(approval))),
+            false => loaded,
+        }
+    }
+
+    fn compile_with<'a>(&self, approvals: impl Iterator<Item = &'a Proposal>) -> Loaded {
         let mut loader = Loader::new(&*self.machine);
+        if self.ignores_binaries {
+            loader.ignore_binaries();
+        }
         self.files.iter().for_each(|(path, bytes)| loader.add_file(&path.to_string_lossy(), bytes));
         self.allow.iter().for_each(|host| loader.add_allow(host));
-        self.approvals.iter().for_each(|approval| approval.load(&mut loader));
+        approvals.for_each(|approval| approval.load(&mut loader));
         self.any_public.into_iter().for_each(|rule| loader.add_any_public(rule));
-        loader.finish()
+        let mut loaded = loader.finish();
+        if let Some((policy, guardrails)) = loaded.policy.as_mut().zip(self.guardrails.clone()) {
+            policy.set_guard(Arc::new(guardrails));
+        }
+        loaded
     }
 
     /// Compiles, and prints errors and warnings on standard error.

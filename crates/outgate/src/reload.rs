@@ -41,7 +41,10 @@ pub fn reload(flags: &Flags) -> Result<u8> {
                 status |= u8::from(!reply.is_ok);
             }
             Err(error) => {
-                say(format_args!("run {} did not answer: {error}. If it is stopped, continue it", run.id));
+                say(format_args!(
+                    "run {} did not answer ({error}), so nothing was reloaded. If it is stopped, continue it first",
+                    run.id
+                ));
                 status = 1;
             }
         }

@@ -4,7 +4,7 @@
 //! decisions, and `ID.sock` takes requests.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -138,8 +138,11 @@ impl Run {
         File::open(self.path("json")).is_ok_and(|file| file.try_lock_shared().is_err())
     }
 
+    /// The run speaks first, so that one which is stopped finds no stale request when it continues.
     pub fn ask(&self, request: &Request, patience: Duration) -> io::Result<Reply> {
         let mut stream = self.at_socket(UnixStream::connect)?;
+        stream.set_read_timeout(Some(patience.min(Duration::from_secs(3))))?;
+        stream.read_exact(&mut [0])?;
         stream.set_read_timeout(Some(patience))?;
         writeln!(stream, "{}", serde_json::to_string(request)?)?;
         let mut line = String::new();

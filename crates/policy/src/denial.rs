@@ -64,6 +64,8 @@ pub enum DenialKind {
     CannotEnforce(Unenforceable),
     /// A TLS hello names a host that the program may not reach at the dialled address.
     Fronting,
+    /// The policy allows it, and the guard objects with this message.
+    Guardrail(String),
 }
 
 /// The step that refused.
@@ -72,6 +74,7 @@ pub enum Engine {
     Ssrf,
     Policy,
     L7,
+    Rego,
 }
 
 impl Engine {
@@ -80,6 +83,7 @@ impl Engine {
             Engine::Ssrf => "ssrf",
             Engine::Policy => "policy",
             Engine::L7 => "l7",
+            Engine::Rego => "rego",
         }
     }
 }
@@ -130,6 +134,7 @@ impl Denial {
             | Forbidden
             | NoAddress => Engine::Ssrf,
             CannotEnforce(_) => Engine::L7,
+            Guardrail(_) => Engine::Rego,
         }
     }
 
@@ -167,6 +172,7 @@ impl Denial {
                 format!("{}, but {range} in its allowed_ips is not wholly private", self.finding())
             }
             Forbidden => format!("{}; no rule can allow it", self.finding()),
+            Guardrail(message) => message.clone(),
             NoAddress => format!("{host} resolves to no address"),
             CannotEnforce(what) => {
                 format!("the policy for {host} asks for {what}, which outgate cannot enforce")
@@ -209,12 +215,16 @@ impl Denial {
                 "A range with public addresses in it admits only those. If you trust this address, add a wholly private range to the `allowed_ips` in {rule}."
             ),
             Forbidden => "No policy opens this kind of address. Check the host and what it resolves to.".into(),
+            Guardrail(_) => "A guardrail forbids this, and no policy or approval overrides it. Ask whoever maintains the guardrails.".into(),
             NoAddress => "Check that the name resolves outside the sandbox.".into(),
             CannotEnforce(Unenforceable::Middleware(key)) => {
                 format!("To let this traffic pass unread, take the host out of the `endpoints` of middleware {}.", quoted(key))
             }
             CannotEnforce(Unenforceable::SqlRules) => format!(
                 "Limit the database account instead, and remove the SQL rules from the endpoint in {rule}. A plain rule beside it does not override it."
+            ),
+            CannotEnforce(Unenforceable::Provider) => format!(
+                "outgate has no providers. Remove `credential_binding` from the endpoint in {rule}, and bind the secret with --secret."
             ),
             CannotEnforce(Unenforceable::SkippedTls) => {
                 format!("Remove `tls: skip` from the endpoint in {rule}, or remove what asks for its requests to be read.")

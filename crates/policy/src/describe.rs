@@ -17,6 +17,11 @@ impl Grant {
         (!matches!(self.0.host, HostPattern::Any)).then(|| self.0.host.to_string())
     }
 
+    /// Whether it applies where the program is not known.
+    pub fn is_for_every_program(&self) -> bool {
+        self.admits_program(&[])
+    }
+
     pub fn ports(&self) -> &[u16] {
         &self.0.ports
     }

@@ -48,6 +48,8 @@ pub enum Payload {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unenforceable {
     SqlRules,
+    /// `credential_binding` names a provider of OpenShell's gateway, and nothing says which secret that is.
+    Provider,
     /// The requests must be read, and the endpoint says `tls: skip`.
     SkippedTls,
     /// The entry of `network_middlewares` with this key selects the host, and is not the built-in one.
@@ -58,6 +60,7 @@ impl fmt::Display for Unenforceable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SqlRules => f.write_str("SQL rules"),
+            Self::Provider => f.write_str("`credential_binding`"),
             Self::SkippedTls => f.write_str("inspection together with `tls: skip`"),
             Self::Middleware(key) => write!(f, "middleware `{}`", inert(key, 48)),
         }

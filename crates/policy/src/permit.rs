@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use crate::address::{Class, classify};
 use crate::denial::{Denial, DenialKind};
 use crate::grant::Grant;
+use crate::guard::Guarded;
 use crate::host::{Destination, Host};
 use crate::inspection::Middleware;
 
@@ -19,6 +20,7 @@ pub struct Permit {
     pub(crate) grants: Vec<Grant>,
     /// The redaction that applies to the host.
     pub(crate) redaction: Option<Arc<Middleware>>,
+    pub(crate) guarded: Option<Guarded>,
 }
 
 /// The outcome of judging each answer, of which at least one passed.
@@ -42,8 +44,9 @@ impl Permit {
         destination: Destination,
         grants: Vec<Grant>,
         redaction: Option<Arc<Middleware>>,
+        guarded: Option<Guarded>,
     ) -> Self {
-        Self { destination, grants, redaction }
+        Self { destination, grants, redaction, guarded }
     }
 
     pub fn destination(&self) -> &Destination {
@@ -74,12 +77,19 @@ impl Permit {
         };
         let mut targets: Vec<Target> = Vec::new();
         let mut dropped = Vec::new();
+        let mut objection = None;
         for ip in answers.iter().map(IpAddr::to_canonical) {
             let class = classify(ip, own);
             if targets.iter().any(|target| target.address.ip() == ip) || dropped.contains(&(ip, class)) {
                 continue;
             }
-            match self.grants().find(|grant| grant.admit(ip, class, own).is_ok()) {
+            let passes_guard = |grant: &&Grant| {
+                let objected = |kind| Denial::new(&self.destination, kind).by(grant).at(ip, class);
+                self.ask_guard(grant, ip, class, None)
+                    .map_err(|kind| objection = Some(objected(kind)))
+                    .is_ok()
+            };
+            match self.grants().filter(|grant| grant.admit(ip, class, own).is_ok()).find(passes_guard) {
                 Some(grant) => targets.push(Target {
                     address: (ip, self.destination.port).into(),
                     class,
@@ -88,7 +98,11 @@ impl Permit {
                 None => dropped.push((ip, class)),
             }
         }
-        if targets.is_empty() { Err(self.refusal(&dropped, own)) } else { Ok(Vetted { targets, dropped }) }
+        if targets.is_empty() {
+            Err(objection.unwrap_or_else(|| self.refusal(&dropped, own)))
+        } else {
+            Ok(Vetted { targets, dropped })
+        }
     }
 
     /// Of all the refusals, the one that the user can most readily act on.

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use crate::address::{Class, classify};
 use crate::denial::{Denial, DenialKind, SHOWN};
 use crate::grant::Grant;
+use crate::guard::{Guard, Guarded};
 use crate::host::{Destination, Host, Name};
 use crate::index::Index;
 use crate::inspection::{Middleware, Unenforceable};
@@ -28,6 +29,7 @@ pub struct Policy {
     pub(crate) any_public: Option<Grant>,
     /// Those that may not be skipped.
     pub(crate) middlewares: Vec<Arc<Middleware>>,
+    pub(crate) guard: Option<Arc<dyn Guard>>,
 }
 
 /// The paths that the files grant: absolute, with `~` expanded, and without repeats.
@@ -97,7 +99,8 @@ impl Policy {
             return Err(cannot(what.clone(), grant));
         }
         let redaction = self.redaction(&to.host, &grants).map_err(|what| cannot(what, first))?;
-        Ok(Permit::new(to, grants, redaction))
+        let guarded = self.guard.clone().map(|guard| Guarded(guard, lineage.unwrap_or_default().into()));
+        Ok(Permit::new(to, grants, redaction, guarded))
     }
 
     /// Judges the name in a TLS hello on a connection whose bytes pass unread. A grant for that name must itself
@@ -114,6 +117,7 @@ impl Policy {
         let permit = self.permit(&to, Some(lineage)).ok().filter(|permit| !permit.is_inspected());
         match permit.map(|permit| permit.vet(&[ip], own)) {
             Some(Ok(vetted)) if vetted.targets().iter().any(|target| target.address().ip() == ip) => Ok(()),
+            Some(Err(denial)) if matches!(denial.kind(), DenialKind::Guardrail(_)) => Err(denial),
             _ => Err(Denial::new(&to, DenialKind::Fronting).at(ip, classify(ip, own))),
         }
     }

@@ -52,6 +52,16 @@ pub async fn dial(addresses: &[SocketAddr]) -> (usize, io::Result<TcpStream>) {
     failure.map_or((0, Err(Errno::HOSTUNREACH.into())), |(position, error)| (position, Err(error)))
 }
 
+/// A failure to connect, in words. It keeps its kind, from which a captured caller gets its error.
+pub fn unreachable(address: SocketAddr, error: &io::Error) -> io::Error {
+    // A firewall's refusal must not read as outgate's.
+    let kind = Some(error.kind()).filter(|kind| *kind != io::ErrorKind::PermissionDenied);
+    io::Error::new(
+        kind.unwrap_or(io::ErrorKind::HostUnreachable),
+        format!("could not connect to {address}: {error}"),
+    )
+}
+
 /// The resolver's order, but with the two families taking turns, so that a dead one costs one head start.
 fn alternating(addresses: &[SocketAddr]) -> Vec<usize> {
     let mut seen = [0, 0];

@@ -3,14 +3,15 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use outgate_audit::{Actor, Audit, Event, Rule, Verdict};
-use outgate_policy::{Class, Denial, Destination, Policy, Target, classify};
+use outgate_policy::{Denial, Destination, Engine, Permit, Policy, Target, classify};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
-use crate::dial::dial;
+use crate::dial::{dial, unreachable};
+use crate::egress::Egress;
 use crate::inspect::Inspector;
 use crate::observer::{Advice, Observer};
 use crate::relay::Relay;
@@ -18,8 +19,12 @@ use crate::resolve::Resolver;
 use crate::tunnel::Judged;
 
 pub struct Gate {
-    pub audit: Audit,
+    pub audit: Arc<Audit>,
     pub relay: Relay,
+    /// How long a client of an inspected connection may take over a request's head, if there is a limit.
+    pub patience: Option<Duration>,
+    pub(crate) egress: Arc<Egress>,
+    pub(crate) is_draining: watch::Sender<bool>,
     policy: watch::Sender<Arc<Policy>>,
     pub(crate) inspector: Inspector,
     pub(crate) resolver: Resolver,
@@ -33,18 +38,44 @@ pub struct Upstream {
     pub(crate) judged: Option<Judged>,
 }
 
+/// What a refused connection's error holds.
+#[derive(Debug)]
+pub(crate) struct Denied {
+    pub engine: Engine,
+    pub reason: String,
+    pub hint: String,
+}
+
+impl Denied {
+    fn error(event: &Event) -> io::Error {
+        let [reason, hint] = [event.reason(), event.hint()].map(|text| text.unwrap_or_default().to_owned());
+        io::Error::new(io::ErrorKind::PermissionDenied, Denied { engine: event.engine(), reason, hint })
+    }
+}
+
+impl std::fmt::Display for Denied {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Denied {}
+
 enum Failure {
     Denied(Arc<Policy>, Denial),
     Other(io::Error),
 }
 
 impl Gate {
-    pub fn new(policy: Policy, audit: Audit, inspector: Inspector) -> Gate {
+    pub fn new(policy: Policy, audit: Arc<Audit>, inspector: Inspector, egress: Arc<Egress>) -> Gate {
         let policy = watch::Sender::new(Arc::new(policy));
         Gate {
             policy,
             audit,
             inspector,
+            egress,
+            patience: None,
+            is_draining: watch::Sender::new(false),
             relay: Relay::default(),
             resolver: Resolver::default(),
             observer: OnceLock::new(),
@@ -58,6 +89,11 @@ impl Gate {
     /// Puts a policy in force. Open connections are judged again, and those that it denies are closed.
     pub fn set_policy(&self, policy: Policy) {
         self.policy.send_replace(Arc::new(policy));
+    }
+
+    /// Has inspected connections close once their requests are answered.
+    pub fn drain(&self) {
+        self.is_draining.send_replace(true);
     }
 
     /// Waits until another policy is in force.
@@ -102,7 +138,7 @@ impl Gate {
                 Advice::TryAgain => record.withdraw(),
                 advice => {
                     record.update(|event| advice.add_to(event));
-                    return Err(io::ErrorKind::PermissionDenied.into());
+                    return Err(record.refusal());
                 }
             }
         }
@@ -115,22 +151,40 @@ impl Gate {
             .map_err(|denial| Failure::Denied(policy.clone(), denial))?;
         let mut record =
             Record::begin(&self.audit, actor, to, permit.grants().next().cloned().map(Rule::Grant));
-        let answers = self.resolver.addresses(&permit).await.map_err(|error| record.fail(error))?;
-        let own = self.resolver.own_networks().map_err(|error| record.fail(error))?;
-        let vetted = permit.vet(&answers, &own).map_err(|denial| {
-            record.withdraw();
-            Failure::Denied(policy.clone(), denial)
-        })?;
-        self.observer.get().inspect(|observer| observer.allowed(actor, to, vetted.targets()[0].grant()));
-        let (position, result) =
-            dial(&vetted.targets().iter().map(Target::address).collect::<Vec<_>>()).await;
-        let target = vetted.targets()[position].clone();
-        record.update(|event| event.rule = Some(Rule::Grant(target.grant().clone())));
-        let stream = record.dialled(target.address(), target.class(), result).map_err(Failure::Other)?;
-        Ok((
-            stream,
-            Judged { actor: actor.clone(), to: to.clone(), target, permit, policy: Arc::downgrade(&policy) },
-        ))
+        let mut targets = match self.egress.unresolved(&permit) {
+            Some(target) => vec![target],
+            None => self.vet(&permit).await.map_err(|error| record.fail(error))?.map_err(|denial| {
+                record.withdraw();
+                Failure::Denied(policy.clone(), denial)
+            })?,
+        };
+        for position in (0..targets.len()).rev() {
+            let Some(kind) = self.own_kind(to, targets[position].address()).await else { continue };
+            let (reason, hint) =
+                (format!("{to} is {kind}, which could reach anything"), "No rule can allow it.".into());
+            record.aim(&targets.remove(position));
+            if targets.is_empty() {
+                record.update(|event| event.verdict = Verdict::Denied { engine: Engine::Ssrf, reason, hint });
+                return Err(Failure::Other(record.refusal()));
+            }
+        }
+        self.observer.get().inspect(|observer| observer.allowed(actor, to, targets[0].grant()));
+        let (position, result) = self.reach(to, &targets).await;
+        let target = targets.swap_remove(position);
+        record.aim(&target);
+        let (stream, forwarding) = record.conclude(result).map_err(Failure::Other)?;
+        let (actor, to, policy) = (actor.clone(), to.clone(), Arc::downgrade(&policy));
+        Ok((stream, Judged { actor, to, target, permit, policy, forwarding: forwarding.map(Box::new) }))
+    }
+
+    /// Looks the name up, and keeps the addresses that pass.
+    async fn vet(&self, permit: &Permit) -> io::Result<Result<Vec<Target>, Denial>> {
+        let answers = self
+            .resolver
+            .addresses(permit)
+            .await
+            .map_err(|error| self.explain_lookup(permit.destination(), error))?;
+        Ok(permit.vet(&answers, &self.resolver.own_networks()?).map(|vetted| vetted.targets().to_vec()))
     }
 
     /// Dials a port on this machine's loopback. No policy can allow that, only `--host-port`.
@@ -138,10 +192,14 @@ impl Gate {
         let addresses =
             [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(|ip| (ip, port).into());
         let to = Destination { host: "localhost".parse().map_err(io::Error::other)?, port };
-        let record = Record::begin(&self.audit, &actor, &to, Some(Rule::Flag("--host-port")));
+        let mut record = Record::begin(&self.audit, &actor, &to, Some(Rule::Flag("--host-port")));
         let (position, result) = dial(&addresses).await;
         let address: SocketAddr = addresses[position];
-        Ok(Upstream { stream: record.dialled(address, classify(address.ip(), &[]), result)?, judged: None })
+        record.update(|event| event.address = Some((address.ip(), classify(address.ip(), &[]))));
+        Ok(Upstream {
+            stream: record.conclude(result.map_err(|error| unreachable(address, &error)))?,
+            judged: None,
+        })
     }
 
     /// Carries bytes both ways until both sides are done, or the policy no longer allows it.
@@ -165,7 +223,7 @@ pub(crate) struct Record<'a> {
 
 impl<'a> Record<'a> {
     fn begin(audit: &'a Audit, actor: &Arc<Actor>, to: &Destination, rule: Option<Rule>) -> Record<'a> {
-        let verdict = Verdict::Failed { reason: "the command ended before the server answered".into() };
+        let verdict = Verdict::Failed { reason: "the run ended before the server answered".into() };
         Record { audit, event: Some(Event { rule, ..Event::new(actor.clone(), to.clone(), verdict) }) }
     }
 
@@ -182,14 +240,17 @@ impl<'a> Record<'a> {
         Failure::Other(error)
     }
 
-    fn dialled<T>(mut self, address: SocketAddr, class: Class, result: io::Result<T>) -> io::Result<T> {
-        self.update(|event| {
-            event.address = Some((address.ip(), class));
-            event.verdict = match &result {
-                Ok(_) => Verdict::Allowed,
-                Err(error) => Verdict::Failed { reason: format!("could not connect to {address}: {error}") },
-            };
-        });
+    fn aim(&mut self, target: &Target) {
+        self.update(|event| event.aim(target));
+    }
+
+    fn refusal(&self) -> io::Error {
+        self.event.as_ref().map_or(io::ErrorKind::PermissionDenied.into(), Denied::error)
+    }
+
+    fn conclude<T>(mut self, result: io::Result<T>) -> io::Result<T> {
+        let failed = |error: &io::Error| Verdict::Failed { reason: error.to_string() };
+        self.update(|event| event.verdict = result.as_ref().err().map_or(Verdict::Allowed, failed));
         result
     }
 }

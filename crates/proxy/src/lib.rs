@@ -4,7 +4,10 @@
 
 mod dial;
 mod dns;
+mod egress;
+mod front;
 mod gate;
+mod head;
 mod hello;
 mod inspect;
 mod observer;
@@ -16,6 +19,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use dns::{Meaning, Stub};
+pub use egress::{Egress, Proxies};
+pub use front::{Door, TurnedAway, serve_client};
 pub use gate::{Gate, Upstream};
 pub use inspect::Inspector;
 pub use observer::{Advice, Advising, Observer};
@@ -23,10 +28,10 @@ pub use relay::Relay;
 pub use resolve::{lookup, own_networks};
 
 /// Accepts the next connection. Running out of descriptors passes, so it pauses and tries again.
-pub async fn accept(listener: &tokio::net::TcpListener) -> tokio::net::TcpStream {
+pub async fn accept(listener: &tokio::net::TcpListener) -> (tokio::net::TcpStream, std::net::SocketAddr) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => return stream,
+            Ok(accepted) => return accepted,
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }

@@ -38,14 +38,18 @@ pub enum Advice {
     Nothing,
     /// A sentence to add to the hint.
     Say(String),
+    /// A better hint.
+    Instead(String),
     /// The policy has changed in the caller's favour.
     TryAgain,
 }
 
 impl Advice {
     pub(crate) fn add_to(self, event: &mut Event) {
-        if let (Advice::Say(advice), Verdict::Denied { hint, .. }) = (self, &mut event.verdict) {
-            *hint = format!("{hint} {advice}");
+        match (self, &mut event.verdict) {
+            (Advice::Say(advice), Verdict::Denied { hint, .. }) => *hint = format!("{hint} {advice}"),
+            (Advice::Instead(advice), Verdict::Denied { hint, .. }) => *hint = advice,
+            _ => {}
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use if_addrs::IfAddr;
 use ipnet::IpNet;
-use outgate_policy::{Host, Name, Permit};
+use outgate_policy::{Destination, Host, Name, Permit};
 use tokio::sync::OnceCell;
 
 use crate::lock;
@@ -20,7 +20,11 @@ const SWEEP_AT: usize = 256;
 
 /// Asks the system resolver, and blocks. Only a permit can cause a lookup.
 pub fn lookup(permit: &Permit) -> io::Result<Vec<IpAddr>> {
-    let name = match &permit.destination().host {
+    ask_system(&permit.destination().host)
+}
+
+fn ask_system(host: &Host) -> io::Result<Vec<IpAddr>> {
+    let name = match host {
         Host::Ip(literal) => return Ok(vec![*literal]),
         Host::Name(name) => name.as_str(),
     };
@@ -56,12 +60,21 @@ pub struct Resolver {
 
 impl Resolver {
     pub async fn addresses(&self, permit: &Permit) -> io::Result<Arc<[IpAddr]>> {
-        let Host::Name(name) = &permit.destination().host else { return lookup(permit).map(Arc::from) };
+        self.of(&permit.destination().host).await
+    }
+
+    /// The user named the upstream proxy, so it needs no permit.
+    pub async fn of_proxy(&self, proxy: &Destination) -> io::Result<Arc<[IpAddr]>> {
+        self.of(&proxy.host).await
+    }
+
+    async fn of(&self, host: &Host) -> io::Result<Arc<[IpAddr]>> {
+        let Host::Name(name) = host else { return ask_system(host).map(Arc::from) };
         let slot = self.slot(name);
         let (_, answer) = slot
             .get_or_init(async || {
-                let permit = permit.clone();
-                let answer = tokio::task::spawn_blocking(move || lookup(&permit)).await;
+                let host = host.clone();
+                let answer = tokio::task::spawn_blocking(move || ask_system(&host)).await;
                 let answer = answer.unwrap_or_else(|error| Err(error.into()));
                 (Instant::now(), answer.map(Arc::from).map_err(|error| error.to_string()))
             })

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, OnceLock, Weak};
 
-use outgate_audit::{Actor, Event, Rule, Verdict};
+use outgate_audit::{Actor, Event, Verdict};
 use outgate_policy::{Denial, Destination, Engine, Host, Permit, Policy, Target};
 use tokio::net::TcpStream;
 
 use crate::Gate;
+use crate::egress::Forwarding;
 use crate::hello::Opening;
 
 /// What a connection was allowed for.
@@ -19,16 +20,15 @@ pub(crate) struct Judged {
     pub permit: Permit,
     /// The policy that allowed it.
     pub policy: Weak<Policy>,
+    pub forwarding: Option<Box<Forwarding>>,
 }
 
 impl Judged {
     /// An event about this connection.
     pub fn event(&self, verdict: Verdict) -> Event {
-        Event {
-            rule: Some(Rule::Grant(self.target.grant().clone())),
-            address: Some((self.target.address().ip(), self.target.class())),
-            ..Event::new(self.actor.clone(), self.to.clone(), verdict)
-        }
+        let mut event = Event::new(self.actor.clone(), self.to.clone(), verdict);
+        event.aim(&self.target);
+        event
     }
 }
 

@@ -33,6 +33,19 @@ impl Secrets {
         Ok(secrets)
     }
 
+    /// Uses placeholders that clients can know in advance, and that every replica shares.
+    pub fn with_fixed_placeholders(mut self) -> Self {
+        for secret in self.0.iter_mut().filter_map(Arc::get_mut) {
+            secret.placeholder = format!("outgate-secret-{}-placeholder", secret.name);
+        }
+        self
+    }
+
+    /// Some of the secrets, which keep sharing their values with the rest.
+    pub fn only(&self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.iter().filter(|secret| is_wanted(&secret.name)).cloned().collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

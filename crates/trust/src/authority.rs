@@ -1,6 +1,7 @@
 //! The run's certificate authority, and the server certificates that it issues.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -13,11 +14,12 @@ use ring::rand::{SystemRandom, generate};
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::server::{ServerSessionMemoryCache, StoresServerSessions};
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
 
-use crate::certificate::Certificate;
-use crate::{H2, HTTP1, Result, provider};
+use crate::certificate::{Certificate, blocks};
+use crate::{Error, H2, HTTP1, Result, provider};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const CA_DAYS: u32 = 3650;
@@ -61,6 +63,32 @@ impl Authority {
         let certificate = Certificate::new(params.self_signed(&key)?.der().to_vec())
             .ok_or(rcgen::Error::CouldNotParseCertificate)?;
         Ok(Self { issuer: Issuer::new(params, key), certificate, leaves: Mutex::default() })
+    }
+
+    /// A CA that several processes can share, from PEM files.
+    pub fn load(certificate: &Path, key: &Path) -> Result<Self> {
+        let read =
+            |path: &Path| std::fs::read(path).map_err(|error| Error::Read { path: path.into(), error });
+        let found = blocks(&read(certificate)?).next().and_then(Certificate::decode);
+        let found = found.ok_or_else(|| Error::NoCertificate(certificate.into()))?;
+        let unusable = || Error::Key(key.into());
+        let der = PrivatePkcs8KeyDer::from_pem_slice(&read(key)?).map_err(|_| unusable())?;
+        let issuer =
+            Issuer::from_ca_cert_der(&found.der().into(), KeyPair::try_from(&der).map_err(|_| unusable())?)?;
+        let (_, parsed) = x509_parser::parse_x509_certificate(found.der())
+            .map_err(|_| rcgen::Error::CouldNotParseCertificate)?;
+        let fault = [
+            (
+                *parsed.public_key().subject_public_key.data != *issuer.key().public_key_raw(),
+                "the key does not belong to it",
+            ),
+            (!parsed.is_ca(), "it is not a CA's certificate"),
+            (!parsed.validity().is_valid(), "it has expired, or is not valid yet"),
+        ];
+        if let Some((_, fault)) = fault.into_iter().find(|(applies, _)| *applies) {
+            return Err(Error::Unfit { path: certificate.into(), fault });
+        }
+        Ok(Self { issuer, certificate: found, leaves: Mutex::default() })
     }
 
     /// The CA's own certificate.

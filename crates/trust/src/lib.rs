@@ -27,7 +27,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot read the certificates in {}: {error}", path.display())]
+    #[error("cannot read {}: {error}", path.display())]
     Read { path: PathBuf, error: io::Error },
     #[error(
         "{} holds no PEM certificate; if it is DER, convert it with `openssl x509 -inform der -in FILE`",
@@ -36,6 +36,10 @@ pub enum Error {
     NoCertificate(PathBuf),
     #[error("certificate {number} in {} is damaged", path.display())]
     Damaged { path: PathBuf, number: usize },
+    #[error("{} holds no PKCS #8 key; convert it with `openssl pkey -in FILE`, and do not encrypt it", .0.display())]
+    Key(PathBuf),
+    #[error("{} cannot sign certificates: {fault}", path.display())]
+    Unfit { path: PathBuf, fault: &'static str },
     #[error("no CA is trusted: {0}; install the system's CA certificates, or name a CA with --ca")]
     NoRoots(String),
     #[error("cannot make a certificate: {0}")]

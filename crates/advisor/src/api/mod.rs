@@ -2,6 +2,7 @@
 
 mod submission;
 
+use std::path::Path;
 use std::time::Duration;
 
 use outgate_audit::{Actor, Audit};
@@ -78,7 +79,7 @@ impl Api<'_> {
         let (mut accepted, mut reasons) = (Vec::new(), Vec::new());
         for operation in operations {
             let report = |mut wish: crate::Wish| {
-                wish.binary = self.session.hooks.real_program(&wish.binary).unwrap_or(wish.binary);
+                wish.binary = real_program(&wish.binary).unwrap_or(wish.binary);
                 let sighting = Sighting { wish, private: None, approved_for: None };
                 Report {
                     rule_name: operation.rule_name.clone(),
@@ -88,17 +89,17 @@ impl Api<'_> {
             };
             match self.session.submit(operation.wishes.into_iter().map(report).collect()).await {
                 Err(detail) => return Api::error(502, "proposal_submit_failed", &detail),
-                Ok(recorded) if recorded.iter().any(|recorded| recorded.ids.is_empty()) => {
-                    reasons.push(format!(
-                        "{}: too many proposals are waiting for a decision",
-                        operation.rule_name
-                    ));
-                }
                 // A person decides on each host, port and program by itself, so a chunk is a list of proposals.
                 Ok(recorded) => {
+                    if recorded.iter().any(|recorded| recorded.ids.is_empty()) {
+                        reasons.push(format!(
+                            "{}: too many proposals are waiting, so not all of it was taken",
+                            operation.rule_name
+                        ));
+                    }
                     let ids: Vec<_> =
                         recorded.iter().flat_map(|recorded| &recorded.ids).map(i64::to_string).collect();
-                    accepted.push(ids.join("-"));
+                    accepted.extend((!ids.is_empty()).then(|| ids.join("-")));
                 }
             }
         }
@@ -156,6 +157,18 @@ impl Api<'_> {
         }
         (200, state)
     }
+}
+
+/// The path that the kernel reports for a program such as `/bin/curl`. Only the system's directories are
+/// looked at, since the answer would tell the agent of files that it cannot see.
+fn real_program(path: &str) -> Option<String> {
+    let is_system = |path: &Path| {
+        ["/usr/bin", "/usr/sbin", "/usr/local/bin", "/bin", "/sbin"]
+            .iter()
+            .any(|system| path.parent() == Some(Path::new(system)))
+    };
+    let real = Some(Path::new(path)).filter(|path| is_system(path))?.canonicalize().ok()?;
+    real.to_str().filter(|_| real.starts_with("/usr") || is_system(&real)).map(literal_program)
 }
 
 fn chunk<'a>(id: &str, proposals: &'a [Proposal]) -> Option<Vec<&'a Proposal>> {

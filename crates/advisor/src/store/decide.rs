@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use ipnet::IpNet;
-use rusqlite::params;
+use rusqlite::{Connection, params};
 
 use super::{Error, Store, get, rows};
 use crate::{Proposal, Reach, Status};
@@ -42,11 +42,26 @@ impl Store {
                         "INSERT INTO decisions (proposal, time, who, action, detail) VALUES (?, ?, ?, ?, ?)",
                         params![id, rows::millis(SystemTime::now()), who, action, detail],
                     )?;
-                    connection.execute("UPDATE scopes SET overflow = 0 WHERE id = (SELECT scope FROM proposals WHERE id = ?)", [id])?;
+                    clear_overflow(connection, id)?;
                 }
                 Ok(proposal)
             };
             ids.iter().map(decide).collect()
+        })
+    }
+
+    /// Deletes proposals that grant nothing, with their history. They can be proposed again, under a new id.
+    pub fn forget(&mut self, ids: &[i64]) -> Result<(), Error> {
+        self.write(true, |connection| {
+            for &id in ids {
+                if get(connection, id)?.reach.is_some() {
+                    return Err(Error::Refused(format!("proposal {id} is approved. Revoke it first")));
+                }
+                clear_overflow(connection, id)?;
+                connection.execute("DELETE FROM decisions WHERE proposal = ?", [id])?;
+                connection.execute("DELETE FROM proposals WHERE id = ?", [id])?;
+            }
+            Ok(())
         })
     }
 
@@ -65,6 +80,11 @@ impl Store {
         })?;
         Ok(entries.collect::<Result<_, _>>()?)
     }
+}
+
+fn clear_overflow(connection: &Connection, id: i64) -> rusqlite::Result<usize> {
+    connection
+        .execute("UPDATE scopes SET overflow = 0 WHERE id = (SELECT scope FROM proposals WHERE id = ?)", [id])
 }
 
 /// Returns the action and its detail for the history, unless nothing changed.

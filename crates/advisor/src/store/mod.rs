@@ -13,6 +13,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, TransactionBehavior};
 
 pub use self::decide::{Decision, HistoryEntry};
+pub use self::record::has_room;
 pub(crate) use self::record::{Recorded, Report};
 use crate::{Proposal, Scope};
 

@@ -51,11 +51,13 @@ pub struct Recorded {
 }
 
 impl Store {
+    /// `dropped` counts the denials that did not even fit into the batch.
     pub fn record(
         &mut self,
         scope: &Scope,
         policy: &Policy,
         reports: &[Report],
+        dropped: i64,
     ) -> Result<Vec<Recorded>, Error> {
         self.write(false, |connection| {
             let key = rows::scope_key(scope);
@@ -67,7 +69,7 @@ impl Store {
                 |row| row.get(0),
             )?;
             let known = select(connection, "scope = ?", [id])?;
-            let mut batch = Batch { connection, scope: id, policy, known, overflow: 0 };
+            let mut batch = Batch { connection, scope: id, policy, known, overflow: dropped };
             let recorded = reports.iter().map(|report| batch.record(report)).collect::<Result<_, _>>()?;
             connection.execute(
                 "UPDATE scopes SET overflow = overflow + ?1 WHERE id = ?2 AND ?1 > 0",
@@ -103,7 +105,10 @@ impl Batch<'_> {
         }
         let mut recorded = Recorded::default();
         if found.is_empty() {
-            if !self.has_room(wish) {
+            // The user has approved such an endpoint once, so a flood must not keep it from its second step.
+            let is_spared = approved_for.is_some()
+                && self.known.iter().filter(|known| known.status.is_open()).count() < 2 * MAX_OPEN;
+            if !is_spared && !has_room(&self.known, wish) {
                 self.overflow += report.count as i64;
             } else if wish.fault(&Reach::Public).is_none() {
                 found.push(self.known.len());
@@ -115,6 +120,9 @@ impl Batch<'_> {
             let proposal = &mut self.known[place];
             let before = proposal.status;
             count(proposal, report);
+            if proposal.status != before {
+                proposal.risks = risk::risks(&proposal.wish, self.policy, &proposal.addresses);
+            }
             rows::update(self.connection, proposal)?;
             recorded.is_news |= proposal.status != before;
             recorded.ids.push(proposal.id);
@@ -122,18 +130,10 @@ impl Batch<'_> {
         Ok(recorded)
     }
 
-    fn has_room(&self, wish: &Wish) -> bool {
-        let open = || self.known.iter().filter(|known| known.status.is_open());
-        let domain = |wish: &Wish| risk::domain(&wish.to.host.to_string()).to_owned();
-        let own = domain(wish);
-        open().count() < MAX_OPEN
-            && open().filter(|known| domain(&known.wish) == own).count() < MAX_OPEN_IN_DOMAIN
-    }
-
     fn insert(&self, report: &Report) -> Result<Proposal, Error> {
         let wish = &report.sighting.wish;
         let (restrictions, risks) =
-            (Value::from(wish.restrictions.clone()), rows::list(&risk::risks(wish, self.policy)));
+            (Value::from(wish.restrictions.clone()), rows::list(&risk::risks(wish, self.policy, &[])));
         self.connection.execute(
             "INSERT INTO proposals (scope, host, port, binary, restrictions, status, first_seen, last_seen, risks, command, rule_name, intent)
              VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6, ?6, ?7, ?8, '', '')",
@@ -172,4 +172,13 @@ fn count(proposal: &mut Proposal, report: &Report) {
         _ if !has_first_approval && report.count > 0 => proposal.status = Status::Pending,
         _ => {}
     }
+}
+
+/// Whether a scope with these proposals can take one more.
+pub fn has_room(known: &[Proposal], wish: &Wish) -> bool {
+    let open = || known.iter().filter(|known| known.status.is_open());
+    let domain = |wish: &Wish| risk::domain(&wish.to.host.to_string()).to_owned();
+    let own = domain(wish);
+    open().count() < MAX_OPEN
+        && open().filter(|known| domain(&known.wish) == own).count() < MAX_OPEN_IN_DOMAIN
 }

@@ -63,11 +63,11 @@ pub fn update(connection: &Connection, proposal: &Proposal) -> Result<()> {
         Some(Reach::Declared) => (Some("declared"), &[][..]),
         Some(Reach::Pinned(ranges)) => (Some("pinned"), &ranges[..]),
     };
-    let Proposal { id, status, addresses, count, last_seen, reason, rule_name, intent, .. } = proposal;
+    let Proposal { id, status, addresses, count, last_seen, reason, rule_name, intent, risks, .. } = proposal;
     connection.execute(
         "UPDATE proposals SET status = ?, reach = ?, allowed_ips = ?, addresses = ?, count = ?, last_seen = ?, reason = ?,
-                rule_name = ?, intent = ? WHERE id = ?",
-        params![status.as_str(), reach, list(ranges), list(addresses), *count as i64, millis(*last_seen), reason, rule_name, intent, id],
+                rule_name = ?, intent = ?, risks = ? WHERE id = ?",
+        params![status.as_str(), reach, list(ranges), list(addresses), *count as i64, millis(*last_seen), reason, rule_name, intent, list(risks), id],
     )?;
     Ok(())
 }

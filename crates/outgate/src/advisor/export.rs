@@ -31,6 +31,7 @@ pub fn export(store: Option<&Store>, flags: &Flags) -> Result<()> {
     let all = store.map(Store::all).transpose()?.unwrap_or_default();
     let (here, elsewhere): (Vec<_>, Vec<_>) =
         all.iter().filter(|proposal| proposal.reach.is_some()).partition(|proposal| proposal.scope == scope);
+    all.iter().filter(|proposal| proposal.scope == scope).flat_map(super::superseded).for_each(say);
     if here.is_empty() && !elsewhere.is_empty() {
         say(format_args!(
             "this directory has no approvals with these policy files. `outgate advisor show {}` names another set",

@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use ipnet::IpNet;
-use outgate_advisor::{Decision, Error, Proposal, Reach, Status, Store};
+use outgate_advisor::{Decision, Error, GUARDRAIL, Proposal, Reach, Status, Store};
 use outgate_audit::inert;
 use outgate_policy::{Class, classify, parse_allowed_ip};
 
-use crate::output::{out, say};
+use crate::output::{count, out, say};
+use crate::policies::{Sources, read_file};
 use crate::runs::{self, Request, Run};
 use crate::state;
 
@@ -44,11 +45,8 @@ pub enum Command {
     },
     /// Turn proposals down
     Reject {
-        #[arg(required_unless_present = "all", value_name = "ID")]
+        #[arg(required = true, value_name = "ID")]
         ids: Vec<i64>,
-        /// All that are pending for the project in this directory
-        #[arg(long, conflicts_with = "ids")]
-        all: bool,
         /// Why, for the agent to read
         #[arg(long, default_value = "", hide_default_value = true)]
         reason: String,
@@ -57,6 +55,14 @@ pub enum Command {
     Revoke {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<i64>,
+    },
+    /// Delete proposals that grant nothing
+    Forget {
+        #[arg(required_unless_present = "all", value_name = "ID")]
+        ids: Vec<i64>,
+        /// All that are pending for the project in this directory
+        #[arg(long, conflicts_with = "ids")]
+        all: bool,
     },
     /// Decide on proposals as they come, in a full-screen view
     Review,
@@ -90,17 +96,21 @@ fn act(command: &Command, state: &Path) -> Result<()> {
         }
         Command::Approve { ids, .. } => (ids.clone(), Decision::Approve),
         Command::Revoke { ids } => (ids.clone(), Decision::Revoke),
-        Command::Reject { ids, all: false, reason } => (ids.clone(), Decision::Reject(reason.clone())),
-        Command::Reject { reason, .. } => (pending_here(store.as_ref())?, Decision::Reject(reason.clone())),
+        Command::Reject { ids, reason } => (ids.clone(), Decision::Reject(reason.clone())),
+        Command::Forget { ids, all } => {
+            let ids = if *all { pending_here(store.as_ref())? } else { ids.clone() };
+            store.ok_or(Error::Unknown(ids[0]))?.forget(&ids)?;
+            out(format_args!("Forgot {}.\n", count(ids.len(), "proposal")));
+            return Ok(());
+        }
     };
     let mut store = store.ok_or(Error::Unknown(ids[0]))?;
-    let before = ids.iter().map(|&id| store.get(id)).collect::<Result<Vec<_>, _>>()?;
-    for (before, after) in before.iter().zip(decide(&mut store, state, &ids, &decision)?) {
+    for after in decide(&mut store, state, &ids, &decision)? {
         out(format_args!("{}\n", inert(&outcome(&after))));
         if after.reach.is_some() {
             out(show::rule(&after.rule()));
         }
-        caveats(before, &after).iter().for_each(say);
+        caveats(&after).iter().for_each(say);
     }
     Ok(())
 }
@@ -120,6 +130,18 @@ fn pending_here(store: Option<&Store>) -> Result<Vec<i64>> {
 fn decide(store: &mut Store, state: &Path, ids: &[i64], decision: &Decision) -> Result<Vec<Proposal>, Error> {
     let name = ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|variable| env::var(variable).ok());
     let who = format!("{} (uid {})", name.as_deref().unwrap_or("-"), rustix::process::getuid().as_raw());
+    for proposal in ids.iter().filter(|_| matches!(decision, Decision::Approve)).map(|&id| store.get(id)) {
+        let Proposal { id, wish, scope, .. } = proposal?;
+        let files: Vec<_> = scope.policies.into_iter().filter(|path| path.is_file()).collect();
+        let policy = Sources::read(&files, &[]).ok().and_then(|sources| sources.compile().policy);
+        if policy.is_some_and(|policy| wish.is_outdated(&policy)) {
+            let reason = format!(
+                "proposal {id} would bypass the request rules that {} has gained since. Let the program try again, and approve the new proposal",
+                wish.to
+            );
+            return Err(Error::Refused(reason));
+        }
+    }
     let decided = store.decide(ids, decision, &who)?;
     let is_affected = |run: &Run| {
         let project = run.describe().map(|description| PathBuf::from(description.project));
@@ -152,7 +174,7 @@ fn outcome(proposal: &Proposal) -> String {
 }
 
 /// Why a decision may not have the effect that the user expects.
-fn caveats(before: &Proposal, after: &Proposal) -> Vec<String> {
+fn caveats(after: &Proposal) -> Vec<String> {
     let mut caveats = Vec::new();
     if let Some(Reach::Pinned(ranges)) = &after.reach {
         // A range admits a private address only if it is private from end to end.
@@ -173,15 +195,27 @@ fn caveats(before: &Proposal, after: &Proposal) -> Vec<String> {
                 .map(|ip| format!("{ip} stays refused, since no wholly private range of these holds it")),
         );
     }
-    if before.reach.is_some() && before.reach != after.reach {
-        let key = before.rule().0;
-        let holds = |path: &&PathBuf| {
-            crate::policies::read_file(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(&key))
-        };
-        let exported = before.scope.policies.iter().filter(|path| path.is_file()).filter(holds);
-        caveats.extend(exported.map(|path| {
-            format!("{} still holds the exported rule {key}. Remove it there too", path.display())
-        }));
-    }
+    let objects = |risk: &&String| match (risk.strip_prefix(GUARDRAIL), &after.reach) {
+        (Some(rest), Some(Reach::Declared)) => rest.starts_with(" if declared"),
+        (Some(rest), Some(Reach::Pinned(_))) => rest.starts_with(" if pinned"),
+        (Some(rest), Some(Reach::Public)) => rest.starts_with(':'),
+        _ => false,
+    };
+    caveats.extend(after.risks.iter().filter(objects).cloned());
+    caveats.extend(superseded(after));
     caveats
+}
+
+/// The rules that a proposal was exported as, and that say more than it does now.
+fn superseded(proposal: &Proposal) -> Vec<String> {
+    let current = proposal.reach.as_ref().map(|_| proposal.rule().0);
+    let of_file = |path: &PathBuf| {
+        let text = String::from_utf8_lossy(&read_file(path).unwrap_or_default()).into_owned();
+        let stale =
+            proposal.wish.exported_in(&text).into_iter().filter(|key| Some(*key) != current.as_deref());
+        stale
+            .map(|key| format!("{} still holds the exported rule {key}. Remove it there too", path.display()))
+            .collect::<Vec<_>>()
+    };
+    proposal.scope.policies.iter().filter(|path| path.is_file()).flat_map(of_file).collect()
 }

@@ -49,7 +49,7 @@ pub fn list(store: Option<&Store>, as_json: bool) -> Result<()> {
     }
     if let Some(denials @ 1..) = store.map(Store::overflow).transpose()? {
         say(format_args!(
-            "{} got no proposal, because too many were open. `outgate advisor reject --all` makes room",
+            "{} got no proposal, because too many were open. `outgate advisor forget --all` makes room",
             count(denials as usize, "denial")
         ));
     }
@@ -75,7 +75,7 @@ pub fn details(proposal: &Proposal, [pin, declare]: [&str; 2]) -> Vec<String> {
     let Proposal { wish, scope, .. } = proposal;
     let policies: Vec<_> = scope.policies.iter().map(|path| path.display()).collect();
     let seen = format!(
-        "{}, first at {}, last at {}",
+        "{}, {} to {}",
         count(proposal.count as usize, "denial"),
         time(proposal.first_seen),
         time(proposal.last_seen)
@@ -89,6 +89,7 @@ pub fn details(proposal: &Proposal, [pin, declare]: [&str; 2]) -> Vec<String> {
         ("Seen", seen),
         ("Project", scope.project.display().to_string()),
         ("Policy", joined(&policies)),
+        ("Pinned to", joined(pinned(proposal))),
         ("Reason", proposal.reason.clone()),
     ];
     facts.extend(proposal.risks.iter().map(|risk| ("Risk", risk.clone())));
@@ -100,7 +101,7 @@ pub fn details(proposal: &Proposal, [pin, declare]: [&str; 2]) -> Vec<String> {
             "\n{host} is at a private address: {addresses}\nThe sandboxed program chose this name, so that takes a second approval.\n\n\
              {pin} pins the address. If the name moves, it is refused again. The rule becomes:\n{}\n\
              {declare} adopts the endpoint as your own. It then follows its name to any private\naddress, so do this only if you trust whoever controls the name. The rule becomes:\n{}",
-            rule(&wish.rule(&Reach::Pinned(proposal.addresses.iter().copied().map(IpNet::from).collect()))),
+            rule(&wish.rule(&Reach::Pinned(to_pin(proposal)))),
             rule(&wish.rule(&Reach::Declared)),
             host = wish.to.host,
             addresses = joined(&proposal.addresses),
@@ -114,6 +115,20 @@ pub fn details(proposal: &Proposal, [pin, declare]: [&str; 2]) -> Vec<String> {
     text.lines().map(str::to_owned).collect()
 }
 
+fn pinned(proposal: &Proposal) -> &[IpNet] {
+    match &proposal.reach {
+        Some(Reach::Pinned(ranges)) => ranges,
+        _ => &[],
+    }
+}
+
+/// The ranges that are pinned already, and the addresses that they leave out.
+pub fn to_pin(proposal: &Proposal) -> Vec<IpNet> {
+    let new =
+        proposal.addresses.iter().filter(|ip| !pinned(proposal).iter().any(|range| range.contains(*ip)));
+    pinned(proposal).iter().copied().chain(new.copied().map(IpNet::from)).collect()
+}
+
 /// A rule as indented YAML.
 pub fn rule((key, body): &(String, Value)) -> String {
     document(&json!({key: body})).lines().map(|line| format!("  {line}\n")).collect()
@@ -125,10 +140,6 @@ pub fn subject(proposal: &Proposal) -> String {
 }
 
 fn to_json(proposal: &Proposal) -> Value {
-    let pinned = match &proposal.reach {
-        Some(Reach::Pinned(ranges)) => ranges.iter().map(ToString::to_string).collect(),
-        _ => Vec::new(),
-    };
     let (key, body) = proposal.rule();
     json!({
         "id": proposal.id,
@@ -145,7 +156,7 @@ fn to_json(proposal: &Proposal) -> Value {
         "intent": proposal.intent,
         "risks": proposal.risks,
         "addresses": proposal.addresses,
-        "pinned": pinned,
+        "pinned": pinned(proposal).iter().map(ToString::to_string).collect::<Vec<_>>(),
         "reason": proposal.reason,
         "project": proposal.scope.project.to_string_lossy(),
         "policies": proposal.scope.policies.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),

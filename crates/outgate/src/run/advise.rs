@@ -8,17 +8,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use outgate_advisor::{Hooks, Proposal, Scope, Session, Sighting, Status, Wish, request_sighting, sighting};
-use outgate_audit::{Actor, inert};
-use outgate_policy::{
-    Class, Denial, Destination, Grant, Machine, Policy, ProgramFile, Refusal, literal_program,
+use outgate_advisor::{
+    Hooks, Proposal, Scope, Session, Sighting, Status, has_room, request_sighting, sighting,
 };
+use outgate_audit::{Actor, inert};
+use outgate_policy::{Class, Denial, Destination, Grant, Policy, Refusal};
 use outgate_proxy::{Advice, Advising, Gate, Observer};
 use tokio::sync::Semaphore;
 
 use super::learn::{self, Learned};
 use crate::live::LivePolicy;
-use crate::policies::ThisMachine;
 
 const MAX_COMMAND_BYTES: u64 = 512;
 /// How many connections `--ask` holds at once. Further ones are denied.
@@ -75,7 +74,7 @@ impl Advisor {
     }
 
     async fn advise(&self, sighting: Sighting, actor: &Actor, began: Instant) -> Advice {
-        let wish = sighting.wish.clone();
+        let seen = sighting.clone();
         let remaining = self.link.ask.and_then(|limit| limit.checked_sub(began.elapsed()));
         match remaining.and_then(|remaining| Some((remaining, self.held.try_acquire().ok()?))) {
             None => self.session.note(sighting, || command_line(actor)),
@@ -96,15 +95,24 @@ impl Advisor {
                 }
             }
         }
-        self.advice_for(&wish)
+        self.advice_for(&seen)
     }
 
-    fn advice_for(&self, wish: &Wish) -> Advice {
-        Advice::Say(match self.session.rejection(wish) {
-            Some((id, reason)) if reason.is_empty() => format!("Proposal {id} for it was rejected."),
-            Some((id, reason)) => format!("Proposal {id} for it was rejected: {reason}"),
-            None => "Or decide on its proposal in `outgate advisor review`.".into(),
-        })
+    fn advice_for(&self, Sighting { wish, private, .. }: &Sighting) -> Advice {
+        let proposals = self.session.proposals();
+        match proposals.iter().find(|known| known.wish == *wish) {
+            Some(Proposal { id, status: Status::Rejected, reason, .. }) => Advice::Say(format!(
+                "Proposal {id} for it was rejected{}{reason}",
+                if reason.is_empty() { "." } else { ": " }
+            )),
+            Some(Proposal { id, reach: Some(_), .. }) if private.is_some() => Advice::Instead(format!(
+                "A private address takes a second approval. `outgate advisor show {id}` has the choices."
+            )),
+            None if !has_room(&proposals, wish) => Advice::Say(
+                "Too many proposals are open to add one; `outgate advisor forget --all` makes room.".into(),
+            ),
+            _ => Advice::Say("Or decide on its proposal in `outgate advisor review`.".into()),
+        }
     }
 }
 
@@ -170,13 +178,6 @@ impl Hooks for Link {
         if last.is_none_or(|last| last.elapsed() > NOTIFICATION_GAP) {
             *last = Some(Instant::now());
             let _ = notify(&news);
-        }
-    }
-
-    fn real_program(&self, path: &str) -> Option<String> {
-        match ThisMachine::default().program(Path::new(path)) {
-            ProgramFile::Native { real, .. } => real.to_str().map(literal_program),
-            _ => None,
         }
     }
 

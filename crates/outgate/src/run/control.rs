@@ -27,6 +27,7 @@ pub async fn serve(
 }
 
 async fn answer(mut stream: UnixStream, live: Arc<LivePolicy>, advisor: Arc<Advisor>) -> io::Result<()> {
+    stream.write_all(b"\n").await?;
     let mut line = String::new();
     BufReader::new((&mut stream).take(1024)).read_line(&mut line).await?;
     let reply = match serde_json::from_str(&line)? {

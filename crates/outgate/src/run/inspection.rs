@@ -19,10 +19,10 @@ pub struct Flags {
     /// Keep $NAME outside, give the sandbox a placeholder, and swap it in for this host only.
     /// Options: file=PATH, command=COMMAND, ttl=SECONDS, in=query+path+body+websocket, header=NAME, http, prefix=TEXT, same-length
     #[arg(long = "secret", value_name = "NAME@HOST[:PORT][,OPTION]...")]
-    secrets: Vec<Spec>,
+    pub secrets: Vec<Spec>,
     /// Also trust the CAs in this PEM file, inside and for inspected servers
     #[arg(long = "ca", value_name = "FILE")]
-    authorities: Vec<PathBuf>,
+    pub authorities: Vec<PathBuf>,
 }
 
 impl Flags {
@@ -57,7 +57,7 @@ impl Flags {
         let stores = stores(&authority, &verifier, &view.home, is_thorough)?;
         stores.files.into_iter().for_each(|(path, contents)| view.provide(&path, contents));
         stores.variables.into_iter().for_each(|(name, value)| environment.set(name, value));
-        Ok(Inspector { authority, verifier, secrets })
+        Ok(Inspector { authority: authority.into(), verifier: verifier.into(), secrets })
     }
 
     /// The secrets, if the sandbox can neither read their files nor supply what their commands run.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use outgate_advisor::{Reach, Wish, merge, replace_file};
+use outgate_advisor::{Proposal, Reach, Status, Wish, merge, replace_file};
 use outgate_audit::Actor;
 use outgate_policy::{Destination, Grant};
 
@@ -37,9 +37,17 @@ impl Learned {
         }
     }
 
-    /// Adds the rules to the file. Call it once nothing runs inside.
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let (wishes, is_full) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Adds the rules to the file, but for those that were rejected. Call it once nothing runs inside.
+    pub fn write(&self, path: &Path, proposals: &[Proposal]) -> Result<()> {
+        let (wishes, is_full) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        for rejected in proposals.iter().filter(|proposal| proposal.status == Status::Rejected) {
+            for wish in wishes.extract_if(.., |wish| *wish == rejected.wish) {
+                say(format_args!(
+                    "{} was asked for, and is not drafted, since proposal {} was rejected",
+                    wish.to, rejected.id
+                ));
+            }
+        }
         replace_file(path, &draft(path, wishes)?)
             .with_context(|| format!("could not write the draft {}", path.display()))?;
         say(format_args!(

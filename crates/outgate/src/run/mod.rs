@@ -7,7 +7,7 @@ mod inspection;
 mod learn;
 mod plan;
 mod publish;
-mod report;
+pub mod report;
 mod serve;
 
 use std::ffi::OsString;
@@ -18,6 +18,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use outgate_advisor::Scope;
 use outgate_audit::Audit;
+use outgate_policy::Policy;
 use outgate_proxy::Gate;
 use outgate_sandbox::{Outcome, Running};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -29,8 +30,11 @@ use self::publish::{Mapping, Published};
 use self::serve::Server;
 use crate::live::LivePolicy;
 use crate::output::say;
-use crate::policies;
 use crate::runs::Registration;
+use crate::{company, policies};
+
+/// The status for `--fail-on-denial`: EX_NOPERM.
+const DENIED: u8 = 77;
 
 #[derive(clap::Args, Default)]
 pub struct Flags {
@@ -66,15 +70,21 @@ pub struct Flags {
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "60")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     ask: Option<u64>,
+    /// Exit with 77 if the command succeeds although something was denied
+    #[arg(long)]
+    fail_on_denial: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 pub fn run(flags: &Flags) -> Result<u8> {
-    let mut sources = flags.policy.read()?;
+    let mut sources = flags.policy.read("run")?;
     sources.any_public = flags.learn.is_some().then_some(learn::RULE);
     let policy = sources.load()?;
+    company::check_flags(sources.guardrails.as_ref(), || describe(flags, &policy))?;
+    let egress =
+        Arc::new(flags.policy.proxy.egress(flags.publish.iter().map(|mapping| mapping.host).collect())?);
     let (mut plan, inspector) = Plan::new(flags, &policy)?;
     report::notes(&plan.view.notes);
     let published = Published::bind(&flags.publish)?;
@@ -85,15 +95,13 @@ pub fn run(flags: &Flags) -> Result<u8> {
     let started = plan.start(flags, &policy)?;
 
     // The command is starting, and its first connection waits for what follows.
-    // Each tunnel takes two descriptors. The command keeps the limit that it would have had.
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    raise_descriptor_limit();
     let mut audit = Audit::new(terminal_is_raw);
     audit.log_to("the run's own log".into(), registration.log());
     if let Some((path, file)) = flags.log.as_ref().zip(plan.log.take()) {
         audit.log_to(format!("the log {}", path.display()), file);
     }
-    let gate = Arc::new(Gate::new(policy, audit, inspector));
+    let gate = Arc::new(Gate::new(policy, audit.into(), inspector, egress));
     let live = Arc::new(LivePolicy::new(gate.clone(), sources, plan.view.writable_trees()));
     let (scope, ask) = (Scope::new(&plan.workdir, &flags.policy.files), flags.ask.map(Duration::from_secs));
     let advisor = Advisor::start(&gate, &live, &plan.state, scope, ask, flags.learn.is_some())?;
@@ -132,19 +140,55 @@ pub fn run(flags: &Flags) -> Result<u8> {
         .learned
         .as_ref()
         .zip(flags.learn.as_ref())
-        .map(|(learned, path)| learned.write(path))
+        .map(|(learned, path)| learned.write(path, &advisor.session.proposals()))
         .transpose()?;
     drop(registration);
     match outcome {
-        Outcome::Ended(status) => Ok(job.finish(status)),
+        Outcome::Ended(status) => Ok(match job.finish(status) {
+            0 if flags.fail_on_denial && gate.audit.total("denied") > 0 => DENIED,
+            status => status,
+        }),
         Outcome::NotExecuted(error) => Ok(report::not_executed(&flags.command[0], &error, &plan.view)),
     }
+}
+
+/// Each tunnel takes two descriptors. A command that has started keeps the limit that it had.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+/// The input for `deny_flags`. The paths include the policy's.
+fn describe(flags: &Flags, policy: &Policy) -> serde_json::Value {
+    let (files, workdir) = (policy.filesystem(), crate::state::project().ok());
+    let names = flags
+        .env
+        .iter()
+        .map(|variable| variable.to_string_lossy().split('=').next().unwrap_or_default().to_owned());
+    serde_json::json!({
+        "policy": company::paths(&flags.policy.files),
+        "allow": flags.policy.allow,
+        "secret": company::secrets(&flags.inspection.secrets),
+        "ca": company::paths(&flags.inspection.authorities),
+        "log": company::paths(&flags.log),
+        "proxy_resolves": flags.policy.proxy.is_resolving(),
+        "read": company::paths(flags.read.iter().chain(&files.read_only)),
+        "write": company::paths(flags.write.iter().chain(&files.read_write).chain(workdir.iter().filter(|_| files.include_workdir))),
+        "socket": company::paths(&flags.sockets),
+        "ssh_agent": flags.ssh_agent,
+        "env": names.collect::<Vec<_>>(),
+        "host_port": flags.policy.host_ports,
+        "publish": flags.publish.iter().map(|mapping| mapping.host).collect::<Vec<_>>(),
+        "learn": flags.learn.is_some(),
+        "ask": flags.ask.is_some(),
+        "command": flags.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>(),
+    })
 }
 
 /// Runs a command that does nothing, with the defaults.
 pub fn trial() -> Result<()> {
     let flags = Flags { command: vec!["true".into()], ..Flags::default() };
-    let policy = flags.policy.read()?.load()?;
+    let policy = flags.policy.read("run")?.load()?;
     drop(Plan::new(&flags, &policy)?.0.start(&flags, &policy)?);
     Ok(())
 }

@@ -37,7 +37,10 @@ impl Plan {
         let log = flags.log.as_deref().map(|path| Output::open(path, "log")).transpose()?;
         let draft = flags.learn.as_deref().map(|path| Output::open(path, "draft")).transpose()?;
         let governing = flags.policy.files.iter().chain(&flags.log).chain(&flags.learn).cloned();
-        let governing = governing.chain(flags.inspection.governing()).map(|path| workdir.join(path));
+        let governing = governing
+            .chain(flags.inspection.governing())
+            .chain(flags.policy.rego.governing())
+            .map(|path| workdir.join(path));
         let mut view = View::plan(&ViewRequest {
             account: &account,
             workdir: &workdir,

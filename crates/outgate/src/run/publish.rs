@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Mapping {
-    host: u16,
+    pub host: u16,
     inside: u16,
 }
 
@@ -64,7 +64,7 @@ impl Published {
             tokio::spawn(async move {
                 loop {
                     tokio::spawn(forward(
-                        outgate_proxy::accept(&listener).await,
+                        outgate_proxy::accept(&listener).await.0,
                         port,
                         gate.clone(),
                         sockets.clone(),

@@ -112,5 +112,5 @@ fn actor(caller: Caller) -> Actor {
         };
         Executable { path, integrity }
     };
-    Actor { pid: caller.pid, lineage: caller.lineage.into_iter().map(executable).collect() }
+    Actor { pid: caller.pid, lineage: caller.lineage.into_iter().map(executable).collect(), client: None }
 }

@@ -51,3 +51,17 @@ fn the_second_approval_is_exported_and_needs_no_store() {
         bed.record().has(&[("unmapped.origin", origin)]);
     }
 }
+
+#[test]
+fn every_rule_that_a_proposal_was_exported_as_is_named_when_it_is_revoked() {
+    let bed = bed();
+    bed.policy(&[]);
+    bed.curl("private.example.com");
+    let id = bed.approve("private.example.com");
+    bed.curl("private.example.com");
+    for step in ["--declare", "--allow-ips=10.9.9.9"] {
+        bed.advisor(&format!("approve {id} {step}")).success();
+        bed.advisor("export --policy policy.yaml --write").success();
+    }
+    bed.advisor(&format!("revoke {id}")).stderr_has("_declared. Remove it").stderr_has("_pinned_");
+}

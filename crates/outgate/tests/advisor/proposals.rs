@@ -74,7 +74,7 @@ fn a_flood_of_names_is_bounded_and_buries_nothing() {
     let hosts: Vec<_> = bed.proposals().iter().map(|proposal| proposal.get("host")).collect();
     assert_eq!((hosts.len(), &*hosts[0], &*hosts[26]), (100, "public.example.com", "later.example.org"));
     bed.advisor("list").stderr_has("got no proposal");
-    bed.advisor("reject --all").success();
+    bed.advisor("forget --all").success();
     bed.curl("after.example.org");
     bed.proposal("after.example.org", "pending");
 }

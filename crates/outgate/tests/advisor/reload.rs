@@ -106,3 +106,27 @@ fn a_runs_own_log_is_bounded() {
     assert!(kilobytes < 4400 && (1000..6000).contains(&shown.lines().count()), "{kilobytes} KiB");
     assert!(shown.lines().last().unwrap().contains("last.example.com"));
 }
+
+#[test]
+fn a_reload_that_a_stopped_run_missed_is_not_applied_later() {
+    let bed = bed();
+    bed.write(POLICY, policy(&["private"]));
+    let mut agent = bed.agent(&[]);
+    agent.0.signal(rustix::process::Signal::STOP);
+    bed.outgate(&["reload"]).run().exits(1).stderr_has("nothing was reloaded");
+    bed.write(POLICY, policy(&["public"]));
+    agent.0.signal(rustix::process::Signal::CONT);
+    bed.outgate(&["reload", "--dry-run"]).run().success().stdout_has("+  public:");
+    assert!(!agent.reaches("public.example.com"));
+}
+
+#[test]
+fn following_keeps_the_order_across_rotations() {
+    let bed = Bed::new();
+    let mut agent = bed.agent(&[]);
+    let follower = bed.outgate(&["log", "--follow"]).start();
+    agent.run("for n in $(seq 0 7); do curl -s \"a.example.com:[$((n * 1000 + 1000))-$((n * 1000 + 1999))]\"; sleep 0.2; done");
+    agent.0.finish();
+    let port = |line: &str| line.split(".com:").nth(1).unwrap()[..4].parse::<u32>().unwrap();
+    assert!(follower.wait().stdout.lines().map(port).eq(1000..9000));
+}

@@ -127,3 +127,19 @@ fn ask_denies_when_time_runs_out() {
     );
     assert_eq!(bed.proposals()[0].get("status"), "pending");
 }
+
+#[test]
+fn a_plain_approval_does_not_bypass_request_rules_that_come_later() {
+    let bed = bed();
+    bed.policy(&[]);
+    bed.inside(&[CURL, "-s", "public.example.com", HOST]);
+    bed.approve("public.example.com");
+    let read_only = |host| format!("host: {host}, port: 80, protocol: rest, access: read-only");
+    bed.policy(&[rule("git", "/usr/bin/git", &[&read_only("public.example.com"), &read_only(HOST)])]);
+    bed.advisor("approve 2").exits(1).stderr_has("would bypass");
+    let delete = || bed.inside(&[CURL, "-sf", "-X", "DELETE", "public.example.com"]);
+    delete().denied("public.example.com:80", "policy");
+    bed.approve("public.example.com");
+    bed.curl("public.example.com").allowed();
+    delete().exits(22);
+}

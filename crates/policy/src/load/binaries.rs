@@ -16,6 +16,7 @@ use crate::yaml::{Node, schema};
 /// Remembers the machine's answers.
 pub(super) struct Programs<'m> {
     machine: &'m dyn Machine,
+    pub are_ignored: bool,
     files: HashMap<PathBuf, ProgramFile>,
     directories: HashMap<PathBuf, Option<PathBuf>>,
 }
@@ -45,10 +46,13 @@ pub fn literal_program(path: &str) -> String {
 
 impl<'m> Programs<'m> {
     pub fn new(machine: &'m dyn Machine) -> Self {
-        Self { machine, files: HashMap::new(), directories: HashMap::new() }
+        Self { machine, are_ignored: false, files: HashMap::new(), directories: HashMap::new() }
     }
 
     pub fn rule(&mut self, key: &str, entries: &[Node], report: &mut Report) -> Rule {
+        if self.are_ignored {
+            return Rule { key: key.into(), written: vec!["/**".into()], binaries: vec![Binary::Every] };
+        }
         let mut rule = Rule { key: key.into(), written: Vec::new(), binaries: Vec::new() };
         for entry in entries {
             let Some(node) = path_node(entry, report) else { continue };

@@ -71,6 +71,11 @@ impl<'m> Loader<'m> {
         }
     }
 
+    /// Has every rule that is added from now on apply to every program, whatever its `binaries` say.
+    pub fn ignore_binaries(&mut self) {
+        self.programs.are_ignored = true;
+    }
+
     /// Adds a policy or a preset. `name` is only for messages and [`Grant::source`].
     pub fn add_file(&mut self, name: &str, bytes: &[u8]) {
         let name = inert(name, 512);
@@ -143,6 +148,7 @@ impl<'m> Loader<'m> {
                 index,
                 any_public: self.any_public,
                 middlewares: self.middlewares,
+                guard: None,
             }
         });
         Loaded { policy, diagnostics: self.diagnostics }

@@ -1,11 +1,13 @@
 //! Reads `network_policies`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::binaries::Programs;
 use super::endpoint::{self, Written};
 use crate::diagnostic::Report;
 use crate::grant::Origin;
+use crate::inspection::Unenforceable;
 use crate::text::{inert, list, quoted};
 use crate::yaml::{Entry, schema};
 
@@ -34,7 +36,7 @@ pub(super) fn read(
                 "list the programs that may connect, as in `binaries: [{path: /usr/bin/curl}]`; the path `/**` stands for every program",
             ),
         ] {
-            if fields.used(key).is_none() {
+            if fields.used(key).is_none() && !(key == "binaries" && programs.are_ignored) {
                 report.warn(
                     entry.key_span,
                     format!("rule {} has no {key}, so it grants nothing", quoted(&entry.key)),
@@ -60,9 +62,23 @@ pub(super) fn check_key(entry: &Entry, report: &mut Report) {
 
 fn warn_of_unenforceable(written: &[Written], report: &mut Report) {
     let denied = written.iter().filter_map(|one| Some((one, format!(", {}", one.grant.unenforceable()?))));
-    let fix =
-        "remove `tls: skip` from an inspected endpoint; in place of SQL rules, limit the database account";
-    warn_of_denied(denied.collect(), "something that outgate cannot enforce", fix, report);
+    let fixes: BTreeSet<_> = written
+        .iter()
+        .filter_map(|one| one.grant.unenforceable())
+        .map(|what| match what {
+            Unenforceable::SqlRules => "in place of SQL rules, limit the database account",
+            Unenforceable::Provider => {
+                "in place of `credential_binding`, start outgate with `--secret NAME@HOST`"
+            }
+            _ => "remove `tls: skip` from an inspected endpoint",
+        })
+        .collect();
+    warn_of_denied(
+        denied.collect(),
+        "something that outgate cannot enforce",
+        &Vec::from_iter(fixes).join("; "),
+        report,
+    );
 }
 
 /// One warning for all the endpoints, each with a note to follow its line.

@@ -62,6 +62,7 @@ pub(super) fn read(
             credentials,
             unenforceable: has_sql_rules
                 .then_some(Unenforceable::SqlRules)
+                .or(fields.used("credential_binding").map(|_| Unenforceable::Provider))
                 .or(skips_tls.then_some(Unenforceable::SkippedTls)),
             restrictions: restrictions::keep(node),
         })
@@ -121,7 +122,15 @@ fn read_persisted(fields: &Fields, report: &mut Report) -> HashMap<String, Opera
 }
 
 fn read_credentials(fields: &Fields, report: &mut Report) -> Credentials {
-    fields.flag("allow_uninspected_credentials", report);
+    if let (Some(_), Some(entry)) =
+        (fields.flag("allow_uninspected_credentials", report), fields.entry("allow_uninspected_credentials"))
+    {
+        report.warn(
+            entry.key_span,
+            "`allow_uninspected_credentials` has no effect: a secret is filled in wherever --secret binds it, except under `tls: skip`",
+            "remove it",
+        );
+    }
     let in_websocket = fields.flag("websocket_credential_rewrite", report) == Some(true);
     let in_body = fields.flag("request_body_credential_rewrite", report) == Some(true);
     let region = fields.text("signing_region", report).map(String::from);

@@ -10,7 +10,10 @@ pub const EVERYTHING: &str = include_str!("everything.yaml");
 fn every_key_loads() {
     let loaded = load(EVERYTHING);
     assert!(
-        matches!(&loaded.diagnostics[..], [one] if one.message().contains("SQL rules")),
+        matches!(&loaded.diagnostics[..], [_, _])
+            && ["SQL rules", "`credential_binding`", "`allow_uninspected_credentials` has no effect"]
+                .iter()
+                .all(|text| rendered(&loaded).contains(text)),
         "{}",
         rendered(&loaded)
     );

@@ -101,7 +101,7 @@ impl Stub {
     pub async fn serve_tcp(self: Arc<Self>, listener: TcpListener) {
         let clients = Arc::new(Semaphore::new(MAX_CONCURRENT));
         while let Ok(permit) = clients.clone().acquire_owned().await {
-            let (stub, client) = (self.clone(), crate::accept(&listener).await);
+            let (stub, client) = (self.clone(), crate::accept(&listener).await.0);
             tokio::spawn(async move { (stub.converse(client).await, permit).0 });
         }
     }

@@ -58,7 +58,7 @@ impl Relay {
         check: Option<Check<'_>>,
         revoked: impl Future<Output = ()>,
     ) {
-        let sending = self.sending.subscribe();
+        let sending = self.sending();
         let result = {
             let ((mut from_inner, to_inner), (mut from_outer, to_outer)) = (inner.split(), outer.split());
             let (to_inner, to_outer) = (to_inner.as_ref(), to_outer.as_ref());
@@ -84,6 +84,11 @@ impl Relay {
                 let _ = stream.set_zero_linger();
             }
         }
+    }
+
+    /// [`Relay::flush`] waits until the result is dropped.
+    pub(crate) fn sending(&self) -> watch::Receiver<()> {
+        self.sending.subscribe()
     }
 
     /// Waits for what the sandbox sent before it ended to be passed on, as long as that makes progress.

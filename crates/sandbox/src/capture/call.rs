@@ -134,6 +134,8 @@ impl Address {
 
 pub fn errno(error: &io::Error) -> Errno {
     Errno::from_io_error(error).unwrap_or(match error.kind() {
+        io::ErrorKind::ConnectionRefused => Errno::CONNREFUSED,
+        io::ErrorKind::NetworkUnreachable => Errno::NETUNREACH,
         io::ErrorKind::TimedOut => Errno::TIMEDOUT,
         io::ErrorKind::PermissionDenied => Errno::ACCESS,
         _ => Errno::HOSTUNREACH,

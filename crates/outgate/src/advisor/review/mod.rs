@@ -3,14 +3,19 @@
 mod screen;
 
 use std::io::{IsTerminal, stdin, stdout};
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use outgate_advisor::{Decision, Proposal, Status, Store};
+use outgate_advisor::{Decision, Error, Proposal, Status, Store};
 use outgate_policy::parse_allowed_ip;
 use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use ratatui::crossterm::event::{
+    self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers,
+};
+
+use ratatui::crossterm::execute;
 
 use super::{caveats, decide, outcome, show};
 
@@ -57,7 +62,11 @@ pub fn review(state: &Path) -> Result<()> {
         mode: Mode::Browsing,
         message: String::new(),
     };
-    let result = review.run(&mut ratatui::try_init()?);
+    let mut terminal = ratatui::try_init()?;
+    // Pasted text then comes as one event, instead of as keys that decide.
+    let _ = execute!(stdout(), EnableBracketedPaste);
+    let result = review.run(&mut terminal);
+    let _ = execute!(stdout(), DisableBracketedPaste);
     ratatui::restore();
     result
 }
@@ -67,7 +76,8 @@ impl Review<'_> {
         let (mut store, mut version) = (None, None);
         loop {
             let now = store.as_ref().map(Store::version).transpose()?.flatten();
-            if now.is_none() || now != version {
+            // While the user answers a prompt, the proposal that it is about stays on screen.
+            if matches!(self.mode, Mode::Browsing) && (now.is_none() || now != version) {
                 store = if now.is_none() { Store::open(self.state)? } else { store };
                 version = store.as_ref().map(Store::version).transpose()?.flatten();
                 self.show(store.as_ref().map(Store::all).transpose()?.unwrap_or_default());
@@ -76,19 +86,38 @@ impl Review<'_> {
             if !event::poll(REFRESH)? {
                 continue;
             }
-            let Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = event::read()? else {
-                continue;
+            let key = match (event::read()?, &mut self.mode) {
+                (Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }), _) => key,
+                (Event::Paste(pasted), Mode::Rejecting(text) | Mode::Pinning(text)) => {
+                    text.push_str(pasted.trim());
+                    continue;
+                }
+                _ => continue,
             };
             let is_interrupt =
                 key.modifiers.contains(KeyModifiers::CONTROL) && key.code == KeyCode::Char('c');
             if is_interrupt || matches!((&self.mode, key.code), (Mode::Browsing, KeyCode::Char('q'))) {
                 return Ok(());
             }
+            if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
+                continue;
+            }
             if let (Some(decision), Some(before), Some(store)) =
                 (self.press(key.code), &self.selected, &mut store)
             {
-                self.message = match decide(store, self.state, &[before.id], &decision) {
-                    Ok(after) => [vec![outcome(&after[0])], caveats(before, &after[0])].concat().join(" "),
+                let is_unchanged = store.get(before.id).is_ok_and(|now| essence(&now) == essence(before));
+                let changed = || {
+                    Err(Error::Refused(format!(
+                        "Proposal {} has changed, so nothing was decided.",
+                        before.id
+                    )))
+                };
+                self.message = match if is_unchanged {
+                    decide(store, self.state, &[before.id], &decision)
+                } else {
+                    changed()
+                } {
+                    Ok(after) => [vec![outcome(&after[0])], caveats(&after[0])].concat().join(" "),
                     Err(error) => error.to_string(),
                 };
                 version = None;
@@ -101,10 +130,8 @@ impl Review<'_> {
         let id = self.selected.as_ref().map_or(0, |selected| selected.id);
         let next =
             self.proposals.iter().find(|proposal| proposal.id >= id).or(self.proposals.last()).cloned();
-        let essence = |proposal: &Proposal| (proposal.id, proposal.status, proposal.addresses.clone());
         if next.as_ref().map(essence) != self.selected.as_ref().map(essence) {
-            (self.shown_since, self.scroll, self.is_read, self.mode) =
-                (Instant::now(), 0, false, Mode::Browsing);
+            (self.shown_since, self.scroll, self.is_read) = (Instant::now(), 0, false);
         }
         self.selected = next;
     }
@@ -161,7 +188,7 @@ impl Review<'_> {
             }
             KeyCode::Char('a') if is_first_step => return Some(Decision::Approve),
             KeyCode::Char('p') if !is_first_step => {
-                self.mode = Mode::Pinning(show::joined(&selected.addresses))
+                self.mode = Mode::Pinning(show::joined(&show::to_pin(selected)))
             }
             KeyCode::Char('d') if !is_first_step => self.mode = Mode::Declaring,
             _ => {}
@@ -174,4 +201,9 @@ impl Review<'_> {
             (self.selected, self.scroll, self.is_read) = (Some(proposal.clone()), 0, false);
         }
     }
+}
+
+/// What a decision rests on.
+fn essence(proposal: &Proposal) -> (i64, Status, &[IpAddr]) {
+    (proposal.id, proposal.status, &proposal.addresses)
 }

@@ -6,24 +6,39 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Paragraph, Row, Table, TableState, Wrap};
+use ratatui::widgets::{Block, Paragraph, Row, Table, TableState};
 
 use super::{Mode, Review, show};
 
 const MAX_LIST_ROWS: usize = 6;
 
 pub fn draw(review: &mut Review, frame: &mut Frame) {
-    let rows = review.proposals.len().clamp(1, MAX_LIST_ROWS) as u16;
-    let heights =
-        [Constraint::Length(rows + 3), Constraint::Fill(1), Constraint::Length(2), Constraint::Length(1)];
-    let [list, details, message, keys] = Layout::vertical(heights).areas(frame.area());
+    let area = frame.area();
+    let most = if area.height < 30 { MAX_LIST_ROWS / 2 } else { MAX_LIST_ROWS };
+    let rows = review.proposals.len().clamp(1, most) as u16;
+    // What is being typed is shown whole, however long it is.
+    let typed = match &review.mode {
+        Mode::Rejecting(text) | Mode::Pinning(text) => Some(format!("> {text}_")),
+        _ => None,
+    };
+    let notes = Some(&review.message).filter(|message| !message.is_empty()).into_iter().chain(&typed);
+    let notes: Vec<_> = notes.flat_map(|note| fold(&inert(note), area.width.into())).collect();
+    let heights = [
+        Constraint::Length(rows + 3),
+        Constraint::Fill(1),
+        Constraint::Length(notes.len() as u16),
+        Constraint::Length(1),
+    ];
+    let [list, details, message, keys] = Layout::vertical(heights).areas(area);
     draw_list(review, frame, list);
     draw_details(review, frame, details);
-    frame.render_widget(Paragraph::new(inert(&review.message)).wrap(Wrap { trim: true }), message);
-    frame.render_widget(Line::from(inert(&prompt(review))).reversed(), keys);
+    frame.render_widget(Paragraph::new(notes), message);
+    frame.render_widget(Line::from(prompt(review)).reversed(), keys);
 }
 
 fn draw_list(review: &Review, frame: &mut Frame, area: Rect) {
+    let spare = area.width.saturating_sub(32);
+    let sizes = [5, 14, spare * 3 / 5, spare * 2 / 5, 7];
     let row = |proposal: &Proposal| {
         let cells = [
             proposal.id.to_string(),
@@ -32,15 +47,9 @@ fn draw_list(review: &Review, frame: &mut Frame, area: Rect) {
             proposal.wish.binary.clone(),
             proposal.count.to_string(),
         ];
-        Row::new(cells.map(|cell| inert(&cell)))
+        Row::new(cells.iter().zip(sizes).map(|(cell, size)| elide(&inert(cell), size.into())))
     };
-    let widths = [
-        Constraint::Length(5),
-        Constraint::Length(14),
-        Constraint::Fill(3),
-        Constraint::Fill(2),
-        Constraint::Length(7),
-    ];
+    let widths = sizes.map(Constraint::Length);
     let table = Table::new(review.proposals.iter().map(row), widths)
         .header(Row::new(["ID", "STATUS", "DESTINATION", "PROGRAM", "COUNT"]).bold())
         .row_highlight_style(Style::new().reversed())
@@ -85,19 +94,25 @@ fn fold(line: &str, width: usize) -> Vec<Line<'static>> {
     parts.into_iter().map(|part| Line::styled(part, style)).collect()
 }
 
-fn prompt(review: &Review) -> String {
+/// Keeps the end, which says whose a name is and which program a path leads to.
+fn elide(text: &str, width: usize) -> String {
+    match text.chars().count().checked_sub(width) {
+        Some(excess @ 1..) => ['…'].into_iter().chain(text.chars().skip(excess + 1)).collect(),
+        _ => text.to_owned(),
+    }
+}
+
+fn prompt(review: &Review) -> &'static str {
+    let is_approved = review.selected.as_ref().is_some_and(|proposal| proposal.reach.is_some());
     match (&review.mode, review.selected.as_ref().map(|proposal| proposal.status)) {
-        (Mode::Rejecting(reason), _) => {
-            format!(" Reason for the agent (Enter rejects, Esc cancels): {reason}")
+        (Mode::Rejecting(_), _) if is_approved => {
+            " Type a reason. Enter rejects and revokes the earlier approval, Esc cancels"
         }
-        (Mode::Pinning(ranges), _) => {
-            format!(" Addresses or ranges to admit (Enter pins, Esc cancels): {ranges}")
-        }
-        (Mode::Declaring, _) => {
-            " Trust this name at any private address? y declares, any other key cancels".into()
-        }
-        (_, Some(Status::Pending)) => " a approve   r reject   ↑↓ select   q quit".into(),
-        (_, Some(_)) => " p pin the address   d declare   r reject   ↑↓ select   q quit".into(),
-        (_, None) => " q quit".into(),
+        (Mode::Rejecting(_), _) => " Type a reason for the agent. Enter rejects, Esc cancels",
+        (Mode::Pinning(_), _) => " Type the addresses or ranges to admit. Enter pins, Esc cancels",
+        (Mode::Declaring, _) => " Trust this name at any private address? y declares, any other key cancels",
+        (_, Some(Status::Pending)) => " a approve   r reject   ↑↓ select   q quit",
+        (_, Some(_)) => " p pin the address   d declare   r reject   ↑↓ select   q quit",
+        (_, None) => " q quit",
     }
 }
