@@ -26,7 +26,7 @@ fn both_steps_and_a_rejection_are_taken_as_proposals_arrive() {
     assert!(!terminal.until("advisor_proposed").contains("\x1b]0;"));
     std::thread::sleep(std::time::Duration::from_millis(600));
     terminal.press("\x01\x1b[200~paste\x1b[201~r").until("Esc");
-    terminal.press("\x1b").until("quit");
+    terminal.press("\x1b").until("↑↓");
     assert_eq!(bed.proposals()[0].get("status"), "pending", "a control key or a paste approved it");
     insist(&bed, &mut terminal, "a", "approved");
 
