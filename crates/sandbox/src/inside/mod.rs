@@ -49,8 +49,9 @@ pub(crate) fn main(inherited: &Inheritance) -> i32 {
 fn confine<'a>(inherited: &'a Inheritance) -> Result<Init<'a>, Error> {
     let Inheritance { sandbox, control, sockets, trees, .. } = inherited;
 
-    // Nothing of the supervisor's stays: no secret in the environment, no open file.
+    // Nothing of the supervisor's stays: no secret in the environment or the arguments, no open file.
     sys::process::wipe_environment();
+    sys::process::wipe_arguments().during(Step::Supervise)?;
     inherited.loan.redirect().during(Step::Supervise)?;
     let mut keep: Vec<_> = trees.descriptors().chain([control.as_raw_fd(), sockets.as_raw_fd()]).collect();
     sys::process::close_all_except(&mut keep).during(Step::Supervise)?;

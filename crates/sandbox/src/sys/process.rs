@@ -62,6 +62,24 @@ pub fn wipe_environment() {
     }
 }
 
+/// Overwrites this process's arguments after the first, which `/proc` shows to everyone.
+///
+/// Only for a child of [`fork`], which has one thread.
+pub fn wipe_arguments() -> io::Result<()> {
+    // Fields 48 and 49 say where they lie. The second field is the name, which may hold anything.
+    let stat = std::fs::read("/proc/self/stat")?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(45).map(str::parse);
+    let (Some(Ok(start @ 1..)), Some(Ok(end))) = (fields.next(), fields.next()) else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
+    let start = std::ptr::with_exposed_provenance_mut::<u8>(start);
+    // SAFETY: the kernel put the arguments in this writable range, and nothing holds a reference to them.
+    let arguments = unsafe { std::slice::from_raw_parts_mut(start, end - start.addr()) };
+    arguments.iter_mut().skip_while(|byte| **byte != 0).for_each(|byte| *byte = 0);
+    Ok(())
+}
+
 /// Empties the capability bounding set, so that no later `exec` can gain a capability.
 pub fn empty_bounding_set() -> io::Result<()> {
     for capability in 0usize.. {
