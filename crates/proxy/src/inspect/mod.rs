@@ -209,13 +209,16 @@ fn handshake_failure(error: &io::Error) -> String {
 
 /// Looks at the client's first bytes, and leaves them to be read.
 async fn opening(client: &TcpStream) -> io::Result<Opening> {
-    let mut start = [0; 16];
+    let mut start = [0; 256];
     let length = client.peek(&mut start).await?;
     let method = start[..length].split(|&byte| byte == b' ').next().unwrap_or_default();
+    let line = memchr::memchr(b'\n', &start[..length]).map(|end| &start[..end]);
     Ok(match &start[..length] {
         [] => return Err(io::ErrorKind::UnexpectedEof.into()),
         [22, ..] => Opening::Tls,
         start if start.starts_with(b"PRI ") => Opening::Http2,
+        // Other text protocols also begin with a word and a space.
+        _ if line.is_some_and(|line| memchr::memmem::find(line, b" HTTP/").is_none()) => Opening::Other,
         _ if !method.is_empty() && method.iter().all(u8::is_ascii_alphabetic) => Opening::Http1,
         _ => Opening::Other,
     })
