@@ -14,6 +14,8 @@ pub(crate) struct Target {
     path_length: usize,
     /// The path as read by a server that decodes `%2F` before it routes, if the path has one.
     decoded: Option<String>,
+    /// The target as received, if that is canonical but for `%2f` in lower case.
+    spelt: Option<String>,
 }
 
 impl Target {
@@ -46,13 +48,15 @@ impl Target {
         }
         let decoded = (text.contains('%') && text.contains(ENCODED_SLASH)).then(|| decode_slashes(&text));
         let path_length = text.len();
+        let is_spelt = decoded.is_some() && path.replace("%2f", ENCODED_SLASH) == text;
+        let spelt = is_spelt.then(|| [path, query].concat());
         text.push_str(query);
-        Ok(Self { text, path_length, decoded: decoded.transpose()? })
+        Ok(Self { text, path_length, decoded: decoded.transpose()?, spelt })
     }
 
-    /// The path and the query.
+    /// The path and the query to send. npm's `%2f` keeps its letter case.
     pub fn as_str(&self) -> &str {
-        &self.text
+        self.spelt.as_ref().unwrap_or(&self.text)
     }
 
     pub fn path(&self) -> &str {

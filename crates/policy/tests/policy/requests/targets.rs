@@ -74,7 +74,8 @@ fn bad_targets_are_refused_whatever_the_options() {
 
 #[test]
 fn an_encoded_slash_needs_the_option_only_where_there_are_rules() {
-    assert_eq!(sent(&with(&[SLASHES]), "/@scope%2fpkg").unwrap(), "/@scope%2Fpkg");
+    assert_eq!(sent(&with(&[SLASHES]), "/@scope%2fpkg").unwrap(), "/@scope%2fpkg");
+    assert_eq!(sent(&with(&[SLASHES]), "/a/../@scope%2fpkg").unwrap(), "/@scope%2Fpkg");
     assert!(sent(&with(&[FULL]), "/@scope%2fpkg").unwrap_err().hint().contains("`allow_encoded_slash`"));
     for unruled in ["tls: terminate", "credential_signing: sigv4, signing_service: s3"] {
         assert_eq!(sent(&with(&[unruled]), "//a/../@scope%2fpkg").unwrap(), "//a/../@scope%2fpkg");
