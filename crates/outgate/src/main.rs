@@ -11,6 +11,7 @@ mod live;
 mod log;
 mod output;
 mod policies;
+mod presets;
 mod reload;
 mod run;
 mod runs;
@@ -48,6 +49,9 @@ enum Command {
     /// Show the errors and warnings in policy files
     #[command(after_help = "Example:\n  outgate check policy.yaml")]
     Check(check::Flags),
+    /// List the built-in policies, or print one
+    #[command(after_help = "Example:\n  outgate preset github > policy.yaml")]
+    Preset(presets::Flags),
     /// Decide on the rules that denials have proposed
     #[command(subcommand, after_help = "Example:\n  outgate advisor review")]
     Advisor(advisor::Command),
@@ -81,6 +85,7 @@ fn main() -> ExitCode {
         Command::Run(flags) => run::run(flags),
         Command::Explain(flags) => explain::explain(flags),
         Command::Check(flags) => Ok(check::check(flags)),
+        Command::Preset(flags) => presets::preset(flags),
         Command::Advisor(command) => advisor::advisor(command),
         Command::Log(flags) => log::log(flags),
         Command::Reload(flags) => reload::reload(flags),

@@ -16,6 +16,7 @@ use outgate_policy::{FileId, Loaded, Loader, MAX_POLICY_BYTES, Machine, Policy, 
 
 use crate::company::{ProxyFlags, RegoFlags};
 use crate::output;
+use crate::presets::{self, Preset};
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
@@ -23,6 +24,9 @@ pub struct Flags {
     /// A policy file. Several add up
     #[arg(long = "policy", value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// A built-in policy, such as claude or github. `outgate preset` lists them
+    #[arg(long = "preset", value_name = "NAME")]
+    pub presets: Vec<String>,
     /// Declare a host for every program. The port defaults to 443
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow: Vec<String>,
@@ -38,7 +42,8 @@ pub struct Flags {
 impl Flags {
     /// `mode` is the command, as guardrails are told it.
     pub fn read(&self, mode: &str) -> Result<Sources> {
-        Ok(Sources { guardrails: self.rego.load(mode)?, ..Sources::read(&self.files, &self.allow)? })
+        let sources = Sources::read(&self.files, &self.allow)?.with_presets(&self.presets)?;
+        Ok(Sources { guardrails: self.rego.load(mode)?, ..sources })
     }
 }
 
@@ -52,6 +57,7 @@ pub struct Sources {
     pub guardrails: Option<Guardrails>,
     pub ignores_binaries: bool,
     allow: Vec<String>,
+    presets: Vec<&'static Preset>,
     machine: Arc<ThisMachine>,
 }
 
@@ -67,6 +73,10 @@ impl Sources {
             allow: allow.to_vec(),
             ..Sources::default()
         })
+    }
+
+    pub fn with_presets(self, names: &[String]) -> Result<Sources> {
+        Ok(Sources { presets: presets::find_all(names)?, ..self })
     }
 
     /// Leaves out the approvals that would now bypass inspection. Their next denial is proposed afresh.
@@ -87,6 +97,7 @@ impl Sources {
             loader.ignore_binaries();
         }
         self.files.iter().for_each(|(path, bytes)| loader.add_file(&path.to_string_lossy(), bytes));
+        self.presets.iter().for_each(|preset| loader.add_file(&preset.source(), preset.text.as_bytes()));
         self.allow.iter().for_each(|host| loader.add_allow(host));
         approvals.for_each(|approval| approval.load(&mut loader));
         self.any_public.into_iter().for_each(|rule| loader.add_any_public(rule));

@@ -167,6 +167,7 @@ fn describe(flags: &Flags, policy: &Policy) -> serde_json::Value {
         .map(|variable| variable.to_string_lossy().split('=').next().unwrap_or_default().to_owned());
     serde_json::json!({
         "policy": company::paths(&flags.policy.files),
+        "preset": crate::presets::names(&flags.policy.presets),
         "allow": flags.policy.allow,
         "secret": company::secrets(&flags.inspection.secrets),
         "ca": company::paths(&flags.inspection.authorities),

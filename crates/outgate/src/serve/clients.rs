@@ -126,7 +126,7 @@ impl Clients {
 impl Client {
     fn new(flag: &ClientFlag, flags: &Flags, shared: &Shared) -> Result<Client> {
         let mut sources = if flag.policies.is_empty() {
-            Sources::read(&flags.policies, &flags.allow)?
+            Sources::read(&flags.policies, &flags.allow)?.with_presets(&flags.presets)?
         } else {
             Sources::read(&flag.policies, &[])?
         };

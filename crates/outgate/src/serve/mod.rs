@@ -27,6 +27,9 @@ pub struct Flags {
     /// A policy file, for each client that has none of its own. Several add up
     #[arg(long = "policy", value_name = "FILE")]
     policies: Vec<PathBuf>,
+    /// A built-in policy for those clients. `outgate preset` lists them
+    #[arg(long = "preset", value_name = "NAME")]
+    presets: Vec<String>,
     /// Declare a host for those clients. The port defaults to 443
     #[arg(long, value_name = "HOST[:PORT]")]
     allow: Vec<String>,
@@ -144,6 +147,7 @@ fn audit(flags: &Flags) -> Result<Audit> {
 fn describe(flags: &Flags) -> serde_json::Value {
     json!({
         "policy": company::paths(flags.policies.iter().chain(flags.clients.iter().flat_map(|client| &client.policies))),
+        "preset": crate::presets::names(&flags.presets),
         "allow": flags.allow,
         "secret": company::secrets(&flags.secrets),
         "ca": company::paths(&flags.authorities),
