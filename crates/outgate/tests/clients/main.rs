@@ -1,14 +1,18 @@
 //! Real programs inside the sandbox. `scripts/test` installs them.
 #![cfg(feature = "full")]
 
+mod aws;
 mod databases;
 mod everyday;
 mod maven;
+mod mcp;
 mod node;
+mod npm;
 mod ssh;
 #[path = "../support/mod.rs"]
 mod support;
 mod toolchains;
+mod trust;
 
 const NODE: &str = "/usr/bin/node";
 

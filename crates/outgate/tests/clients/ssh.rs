@@ -67,6 +67,20 @@ fn start_sshd(bed: &Bed, name: &str, ip: &str) -> Running {
 }
 
 #[test]
+fn ssh_to_a_host_with_a_secret_passes() {
+    let developer = Developer::new();
+    let _sshd = start_sshd(&developer.bed, "git.example.com", "10.20.0.5");
+    let flags = [
+        "--ssh-agent",
+        "--allow",
+        "git.example.com:2222",
+        "--secret",
+        "T@git.example.com,command=echo long-enough",
+    ];
+    assert_eq!(developer.script_inside(&flags, "ssh -p 2222 git.example.com echo in").allowed(), "in\n");
+}
+
+#[test]
 fn git_and_ssh_work_with_a_system_drop_in_file() {
     let developer = Developer::new();
     let bed = &developer.bed;

@@ -4,6 +4,7 @@
 mod agent;
 mod policy;
 mod report;
+mod site;
 mod terminal;
 
 use std::ops::Deref;
@@ -14,6 +15,7 @@ pub use agent::Agent;
 pub use outgate_lab::{Lab, Outcome, Run, Running, Server, Side, eventually};
 pub use policy::{ANY_PROGRAM, rule};
 pub use report::{Denial, Denials, Record};
+pub use site::{dev_tools, listening, printed};
 pub use terminal::Terminal;
 
 pub const CURL: &str = "/usr/bin/curl";
