@@ -195,7 +195,8 @@ impl Gate {
 
 fn handshake_failure(error: &io::Error) -> String {
     use AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
-    let remedy = "have it trust the file in $SSL_CERT_FILE, or give the endpoint only a host and a port";
+    let remedy = "have it trust the file in $SSL_CERT_FILE, or give the endpoint only a host and a port. \
+        If inspection began during this run, Java and Chromium need a new one";
     match error.get_ref().and_then(|error| error.downcast_ref()) {
         Some(
             TlsError::AlertReceived(UnknownCA | BadCertificate | CertificateUnknown) | TlsError::DecryptError,
