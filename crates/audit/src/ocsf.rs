@@ -9,6 +9,13 @@ use serde::Serialize;
 
 use crate::{Event, Rule, Verdict};
 
+const METADATA: &str = concat!(
+    r#"{"version":"1.8.0","profiles":["security_control","host"],"#,
+    r#""product":{"name":"outgate","vendor_name":"outgate","version":""#,
+    env!("CARGO_PKG_VERSION"),
+    r#""}}"#
+);
+
 pub fn write(event: &Event, line: &mut Vec<u8>) {
     let ((action_id, action, disposition), (severity_id, severity)) = match event.verdict {
         Verdict::Allowed => ((1, "Allowed", "Allowed"), (1, "Informational")),
@@ -43,14 +50,7 @@ pub fn write(event: &Event, line: &mut Vec<u8>) {
     record
         .put("disposition_id", if disposition == "Logged" { 17 } else { action_id })
         .put("disposition", disposition);
-    let mut metadata = record.object("metadata");
-    metadata.put("version", "1.8.0").put("profiles", ["security_control", "host"]);
-    metadata
-        .object("product")
-        .put("name", "outgate")
-        .put("vendor_name", "outgate")
-        .put("version", env!("CARGO_PKG_VERSION"));
-    drop(metadata);
+    record.key("metadata").extend_from_slice(METADATA.as_bytes());
     if let Some(path) = paths.first() {
         let name = path.rsplit('/').next();
         let mut actor = record.object("actor");
@@ -111,12 +111,17 @@ impl<'a> Object<'a> {
         Object { line, is_empty: true }
     }
 
+    /// Inlined, so that each key is copied as a constant.
+    #[inline(always)]
     fn key(&mut self, key: &'static str) -> &mut Vec<u8> {
         let opening: &[u8] = if std::mem::take(&mut self.is_empty) { b"\"" } else { b",\"" };
-        [opening, key.as_bytes(), b"\":"].into_iter().for_each(|part| self.line.extend_from_slice(part));
+        self.line.extend_from_slice(opening);
+        self.line.extend_from_slice(key.as_bytes());
+        self.line.extend_from_slice(b"\":");
         self.line
     }
 
+    #[inline(always)]
     fn put(&mut self, key: &'static str, value: impl Serialize) -> &mut Self {
         // Writing these types to memory cannot fail.
         let _ = serde_json::to_writer(self.key(key), &value);

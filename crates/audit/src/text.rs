@@ -2,6 +2,9 @@
 
 /// Escapes whatever a terminal would act on or hide, so the text stays on its line and reads as it is.
 pub fn inert(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         match c {

@@ -2,6 +2,7 @@
 //!
 //! HTTP/1.1 and HTTP/2, over TLS or not, all take the one path in `exchange`.
 
+mod cork;
 mod exchange;
 mod forward;
 mod frames;
@@ -28,6 +29,7 @@ use outgate_policy::Host;
 use outgate_secrets::Secrets;
 use outgate_trust::{Authority, Verifier};
 use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::rustls::server::Acceptor;
@@ -61,11 +63,19 @@ struct Connection {
     judged: Arc<Judged>,
     is_tls: bool,
     pool: Pool,
+    /// What relays the connection once it has switched protocols.
+    upgraded: std::sync::Mutex<JoinSet<()>>,
 }
 
 impl Connection {
     fn new(gate: Arc<Gate>, server: TcpStream, judged: Arc<Judged>, is_tls: bool) -> Connection {
-        Connection { gate, pool: Pool::new(server, judged.clone()), judged, is_tls }
+        Connection { gate, pool: Pool::new(server, judged.clone()), judged, is_tls, upgraded: Default::default() }
+    }
+
+    /// An upgraded connection outlasts its HTTP. This waits for it, and ends it if dropped.
+    async fn finish(&self) {
+        let mut upgraded = std::mem::take(&mut *crate::lock(&self.upgraded));
+        upgraded.join_next().await;
     }
 }
 
@@ -93,7 +103,7 @@ impl Gate {
             biased;
             () = self.revoked(&judged, still_allowed) => return,
             opening = opening(&client) => opening,
-            () = sleep(self.patience.unwrap_or_default()), if self.patience.is_some() && is_required => return,
+            () = sleep(self.patience.unwrap_or_default()), if self.patience.is_some() => return,
             // The client may be waiting for a greeting, which the proxy will never send.
             () = sleep(HANDSHAKE_TIMEOUT), if judged.forwarding.is_some() => Ok(Opening::Other),
             _ = server.peek(&mut greeting), if !is_required => Ok(Opening::Other),
@@ -132,12 +142,12 @@ impl Gate {
         let connection = Arc::new(Connection::new(self.clone(), server, judged.clone(), is_tls));
         let serving = async {
             if !is_tls {
-                return serve(connection, client, opening == Opening::Http2).await;
+                return serve(connection.clone(), client, opening == Opening::Http2).await;
             }
             match timeout(HANDSHAKE_TIMEOUT, self.accept_tls(client, &judged)).await {
                 Ok(Some(client)) => {
                     let is_http2 = client.get_ref().1.alpn_protocol() == Some(b"h2");
-                    serve(connection, client, is_http2).await;
+                    serve(connection.clone(), client, is_http2).await;
                 }
                 Ok(None) => {}
                 Err(_) => drop(self.refuse(
@@ -152,6 +162,7 @@ impl Gate {
             () = self.revoked(&judged, |policy| self.judge_again(policy, &judged).map(drop)) => {}
             () = serving => {}
         }
+        connection.finish().await;
     }
 
     async fn accept_tls(

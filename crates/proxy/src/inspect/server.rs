@@ -12,6 +12,7 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::cork::Corked;
 use super::exchange::{Answer, exchange};
 use super::streams::{HeadTap, Tapped, linger};
 use super::{CONNECTION_WINDOW, Connection, MAX_FRAME_BYTES, MAX_HEAD_BYTES, MAX_STREAMS, STREAM_WINDOW};
@@ -48,9 +49,11 @@ pub(super) async fn serve(
         .max_frame_size(MAX_FRAME_BYTES);
     server.timer(TokioTimer::new()).keep_alive_interval(gate.patience);
     let service = service_fn(move |request| exchange(connection.clone(), request, false));
-    let serving = pin!(server.serve_connection(TokioIo::new(client), service));
-    let served = until_drained(&gate, serving, |serving| serving.graceful_shutdown()).await;
-    served.err().filter(hyper::Error::is_parse).inspect(on_malformed);
+    let served = Corked::around(client, async |client| {
+        let serving = pin!(server.serve_connection(TokioIo::new(client), service));
+        until_drained(&gate, serving, |serving| serving.graceful_shutdown()).await
+    });
+    served.await.and_then(Result::err).filter(hyper::Error::is_parse).inspect(on_malformed);
 }
 
 /// `answer` is also told whether the request had both a length and chunks.

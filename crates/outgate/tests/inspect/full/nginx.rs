@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn nginx(bed: &Bed) -> Running {
+pub fn nginx(bed: &Bed) -> Running {
     write_identity(bed);
     let settings = bed.write("nginx.conf", include_str!("nginx.conf"));
     let nginx =

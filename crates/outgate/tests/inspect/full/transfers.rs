@@ -34,6 +34,17 @@ fn a_gibibyte_is_uploaded_after_an_expectation() {
 }
 
 #[test]
+fn a_slow_reader_holds_the_server_back() {
+    let bed = bed(EVERYTHING);
+    let _nginx = super::nginx::nginx(&bed);
+    bed.script_outside("truncate -s 100M large");
+    let download =
+        |mix: Mix| format!("curl -sS {} | (sleep 0.5; cmp - large && echo same)", mix.curl("/large"));
+    let downloads: Vec<_> = Mix::all().filter(|mix| mix.is_tls()).map(download).collect();
+    assert_eq!(in_flat_memory(&bed, &downloads), ["same"; 4]);
+}
+
+#[test]
 fn git_clones_and_pushes() {
     let bed = bed("rules: [{allow: {method: '*', path: '/git/**'}}, {allow: {method: GET, path: /hello}}]");
     let _site = site(&bed);

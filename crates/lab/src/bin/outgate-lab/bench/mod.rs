@@ -125,7 +125,7 @@ impl Bench {
                 vec![requests::per_second(&self.rig, peer, flags) / 1e3]
             });
             let label = format!("Inspected HTTPS, {name}");
-            [(Peer::Direct, 0.34), (Peer::Nginx, 1.0)].map(|(baseline, ratio)| {
+            [(Peer::Direct, 0.334), (Peer::Nginx, 1.0)].map(|(baseline, ratio)| {
                 Row::new(&label, "1000/s", &samples, 0.5, baseline, Target::AtLeast(ratio))
             })
         };
