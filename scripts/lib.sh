@@ -37,7 +37,7 @@ need_rust() {
 need_libraries() {
     need node=nodejs npm=npm /usr/bin/python3=python3 '/usr/lib/python3*/ensurepip=python3-venv'
     [ -x "$tools/python/bin/pip" ] || /usr/bin/python3 -m venv "$tools/python"
-    "$tools/python/bin/pip" install --quiet botocore==1.45.11 botocore-stubs==1.43.126 mcp==2.4.1
+    "$tools/python/bin/pip" install --quiet botocore==1.45.11 botocore-stubs==1.43.126 mcp==2.4.1 uv==0.14.0
     npm install --silent --save-exact --prefix "$tools" @modelcontextprotocol/sdk@1.32.3 playwright-core@1.66.1
 }
 
@@ -54,6 +54,18 @@ need_strict_python() {
         fi
     done
     fail "the tests need Python 3.13 or later: put it on PATH as python3.13, or install micromamba to fetch it"
+}
+
+# Links $tools/opa/bin/opa to Open Policy Agent, which the guardrails are compared with.
+need_opa() {
+    [ -x "$tools/opa/bin/opa" ] && return
+    if command -v opa >/dev/null; then
+        mkdir -p "$tools/opa/bin" && ln -sfn "$(command -v opa)" "$tools/opa/bin/opa"
+    elif command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$tools/opa" --channel conda-forge opa=1.17.0
+    else
+        fail "the tests need Open Policy Agent 1.0 or later: put opa on PATH, or install micromamba to fetch it"
+    fi
 }
 
 # Builds outgate and the lab in release mode, then runs `outgate-lab ARGS...`.

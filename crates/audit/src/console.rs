@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use outgate_policy::Destination;
 
 use crate::writer::Writer;
-use crate::{Event, inert, lock};
+use crate::{Colour, Event, inert, lock, paint};
 
 /// How many distinct lines are shown. The rest are only counted, so a flood cannot fill the screen.
 const MAX_DISTINCT: usize = 100;
@@ -44,7 +44,8 @@ impl Console {
             tally.distinct[place].1 += 1;
         } else if tally.distinct.len() < MAX_DISTINCT {
             let hint = event.hint().map(|hint| format!("  hint: {}\n", inert(hint)));
-            self.print(tally, format!("{event}\n{}", hint.unwrap_or_default()));
+            let line = paint(if event.action() == "DENIED" { Colour::Red } else { Colour::Yellow }, event);
+            self.print(tally, format!("{line}\n{}", hint.unwrap_or_default()));
             tally.seen.insert(key, tally.distinct.len());
             tally.distinct.push((event.clone(), 1));
         }

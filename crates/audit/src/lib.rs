@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod colour;
 mod console;
 mod event;
 mod ocsf;
@@ -16,6 +17,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use colour::{Colour, paint};
 use console::Console;
 pub use console::Summary;
 pub use event::{Actor, Event, Request, Rule, Verdict};

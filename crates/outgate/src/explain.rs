@@ -24,7 +24,7 @@ pub struct Flags {
     policy: policies::Flags,
     /// The program that connects; repeat it for the ancestors. Without it, any program that a rule lists
     #[arg(long = "binary", value_name = "PATH")]
-    binaries: Vec<PathBuf>,
+    pub binaries: Vec<PathBuf>,
     /// Take this as an answer for the name, and look nothing up
     #[arg(long, value_name = "IP")]
     resolves_to: Vec<IpAddr>,
@@ -37,6 +37,8 @@ pub struct Flags {
     /// Print the answer as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    pub settings: crate::settings::Flags,
     /// Where to connect. The port defaults to 443, or to that of the URL's scheme
     #[arg(value_name = "HOST:PORT|URL")]
     target: String,

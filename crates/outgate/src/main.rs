@@ -7,8 +7,10 @@ mod check;
 mod company;
 mod doctor;
 mod explain;
+mod init;
 mod live;
 mod log;
+mod manual;
 mod output;
 mod policies;
 mod presets;
@@ -16,11 +18,16 @@ mod reload;
 mod run;
 mod runs;
 mod serve;
+mod settings;
 mod state;
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::settings::Settings;
 
 /// What `run` exits with when outgate itself fails, as `env` does.
 const RUN_FAILED: u8 = 125;
@@ -28,7 +35,10 @@ const USAGE: u8 = 2;
 
 /// Run an untrusted program in a sandbox whose only way out is a policy.
 #[derive(Parser)]
-#[command(name = "outgate", version)]
+#[command(name = "outgate", version, args_override_self = true)]
+#[command(
+    after_help = "Example:\n  outgate init\n  outgate run --policy outgate.yaml --preset claude -- claude"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,6 +51,9 @@ enum Command {
         after_help = "Example:\n  outgate run --policy policy.yaml -- curl https://mcp.corp.example.com:8443/"
     )]
     Run(Box<run::Flags>),
+    /// Write a first policy for the project in the working directory
+    #[command(after_help = "Example:\n  outgate init")]
+    Init(init::Flags),
     /// Say whether a connection would be allowed, by which rule, and what would fix it if not
     #[command(
         after_help = "Example:\n  outgate explain --policy policy.yaml --binary curl mcp.corp.example.com:8443"
@@ -69,9 +82,18 @@ enum Command {
     /// Say what this machine lacks to run a sandbox, and how to fix it
     #[command(after_help = "Example:\n  outgate doctor")]
     Doctor(doctor::Flags),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  outgate completions bash > outgate.bash")]
+    Completions(manual::Flags),
+    /// Print the manual page
+    #[command(after_help = "Example:\n  outgate man > outgate.1")]
+    Man,
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|word| word == outgate_guardrails::WORKER_ARGUMENT) {
+        return ExitCode::from(u8::from(outgate_guardrails::work().is_err()));
+    }
     let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
     let failure = if is_run { RUN_FAILED } else { USAGE };
     let cli = match Cli::try_parse() {
@@ -81,7 +103,7 @@ fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { failure } else { 0 });
         }
     };
-    let result = match &cli.command {
+    let result = with_settings(cli.command).and_then(|command| match &command {
         Command::Run(flags) => run::run(flags),
         Command::Explain(flags) => explain::explain(flags),
         Command::Check(flags) => Ok(check::check(flags)),
@@ -91,7 +113,10 @@ fn main() -> ExitCode {
         Command::Reload(flags) => reload::reload(flags),
         Command::Serve(flags) => serve::serve(flags),
         Command::Doctor(flags) => doctor::doctor(flags),
-    };
+        Command::Init(flags) => init::init(flags),
+        Command::Completions(flags) => Ok(manual::completions(flags, Cli::command())),
+        Command::Man => manual::man(Cli::command()),
+    });
     ExitCode::from(result.unwrap_or_else(|error| {
         output::say(format_args!("{error:#}"));
         if let Some(fix) = error.downcast_ref().and_then(doctor::fix) {
@@ -99,4 +124,24 @@ fn main() -> ExitCode {
         }
         failure
     }))
+}
+
+/// Parses the command line again, with what the settings add ahead of it.
+fn with_settings(mut command: Command) -> Result<Command> {
+    let (name, flags, program) = match &command {
+        Command::Run(flags) => ("run", &flags.settings, Some(Path::new(&flags.command[0]))),
+        Command::Explain(flags) => ("explain", &flags.settings, flags.binaries.last().map(AsRef::as_ref)),
+        _ => return Ok(command),
+    };
+    let definition = |name| Cli::command().find_subcommand(name).cloned().unwrap_or_default();
+    let settings = Settings::load(flags, program, || (definition("run"), definition(name)))?;
+    if !settings.arguments.is_empty() {
+        let mut arguments: Vec<_> = std::env::args_os().collect();
+        arguments.splice(2..2, settings.arguments);
+        command = Cli::try_parse_from(arguments).map_err(settings::first_line)?.command;
+    }
+    if let Command::Run(flags) = &mut command {
+        flags.governing = settings.governing;
+    }
+    Ok(command)
 }

@@ -18,6 +18,13 @@ pub fn say(text: impl Display) {
     err(format_args!("outgate: {}\n", inert(&text.to_string())));
 }
 
+/// Text as one inert word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    let is_plain =
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=:@,".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", inert(text).replace('\'', r"'\''")) }
+}
+
 /// A count with its noun, such as `1 rule` or `2 rules`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use outgate_advisor::Proposal;
+use outgate_audit::{Colour, paint};
 use outgate_guardrails::Guardrails;
 use outgate_policy::{FileId, Loaded, Loader, MAX_POLICY_BYTES, Machine, Policy, ProgramFile};
 
@@ -111,7 +112,12 @@ impl Sources {
     /// Compiles, and prints errors and warnings on standard error.
     pub fn load(&self) -> Result<Policy> {
         let loaded = self.compile();
-        loaded.diagnostics.iter().for_each(|diagnostic| output::err(format_args!("{diagnostic}\n\n")));
+        for diagnostic in &loaded.diagnostics {
+            let (text, colour) =
+                (diagnostic.to_string(), if diagnostic.is_error() { Colour::Red } else { Colour::Yellow });
+            let (title, rest) = text.split_once('\n').unwrap_or((&text, ""));
+            output::err(format_args!("{}\n{rest}\n\n", paint(colour, title)));
+        }
         loaded.policy.context("the policy has errors")
     }
 }

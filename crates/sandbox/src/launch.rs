@@ -38,6 +38,8 @@ pub struct Sandbox<'a> {
     pub require_landlock: bool,
     /// Ports on the sandbox's loopback whose connections are captured too.
     pub host_ports: &'a [u16],
+    /// Report each path that the command asks for to [`Capture::trace`].
+    pub trace_files: bool,
 }
 
 /// A confined command. Its connections wait until [`Started::attach`].

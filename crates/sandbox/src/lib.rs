@@ -20,7 +20,7 @@ mod sys;
 mod view;
 
 pub use account::Account;
-pub use capture::{Attempt, Caller, Capture, InnerSockets, Program};
+pub use capture::{Attempt, Caller, Capture, InnerSockets, Program, Trace, Traced};
 pub use environment::Environment;
 pub use error::{Error, Step};
 pub use git::{GitChanges, GitWatch};

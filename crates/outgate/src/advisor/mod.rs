@@ -22,12 +22,14 @@ use crate::state;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the proposals of every project, oldest first
+    #[command(after_help = "Example:\n  outgate advisor list --json")]
     List {
         /// Print an array of objects
         #[arg(long)]
         json: bool,
     },
     /// Show a proposal, the rule that it adds, and who decided what
+    #[command(after_help = "Example:\n  outgate advisor show 7")]
     Show { id: i64 },
     /// Let a proposal reach public addresses, or with a flag, as a second step, private ones
     #[command(
@@ -44,6 +46,7 @@ pub enum Command {
         declare: bool,
     },
     /// Turn proposals down
+    #[command(after_help = "Example:\n  outgate advisor reject 7 --reason 'use the mirror'")]
     Reject {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<i64>,
@@ -52,11 +55,13 @@ pub enum Command {
         reason: String,
     },
     /// Take approvals back, and close the connections that relied on them
+    #[command(after_help = "Example:\n  outgate advisor revoke 7")]
     Revoke {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<i64>,
     },
     /// Delete proposals that grant nothing
+    #[command(after_help = "Example:\n  outgate advisor forget --all")]
     Forget {
         #[arg(required_unless_present = "all", value_name = "ID")]
         ids: Vec<i64>,
@@ -65,8 +70,10 @@ pub enum Command {
         all: bool,
     },
     /// Decide on proposals as they come, in a full-screen view
+    #[command(after_help = "Example:\n  outgate advisor review")]
     Review,
     /// Print a policy with its approvals added
+    #[command(after_help = "Example:\n  outgate advisor export --policy policy.yaml")]
     Export(export::Flags),
 }
 

@@ -1,10 +1,12 @@
 //! `outgate run`: plans the sandbox, starts it, serves its connections and reports at the end.
 
 mod advise;
+mod agents;
 mod api;
 mod control;
 mod inspection;
 mod learn;
+mod missing;
 mod plan;
 mod publish;
 pub mod report;
@@ -31,7 +33,7 @@ use self::serve::Server;
 use crate::live::LivePolicy;
 use crate::output::say;
 use crate::runs::Registration;
-use crate::{company, policies};
+use crate::{company, policies, settings};
 
 /// The status for `--fail-on-denial`: EX_NOPERM.
 const DENIED: u8 = 77;
@@ -73,9 +75,17 @@ pub struct Flags {
     /// Exit with 77 if the command succeeds although something was denied
     #[arg(long)]
     fail_on_denial: bool,
+    /// Afterwards, name the --read and --write that would give the command the files it asked for
+    #[arg(long)]
+    trace_files: bool,
+    #[command(flatten)]
+    pub settings: settings::Flags,
+    /// The files that the settings name, which the command must not change.
+    #[arg(skip)]
+    pub governing: Vec<PathBuf>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 pub fn run(flags: &Flags) -> Result<u8> {
@@ -85,8 +95,10 @@ pub fn run(flags: &Flags) -> Result<u8> {
     company::check_flags(sources.guardrails.as_ref(), || describe(flags, &policy))?;
     let egress =
         Arc::new(flags.policy.proxy.egress(flags.publish.iter().map(|mapping| mapping.host).collect())?);
+    company::check_host_ports(&egress, &flags.policy.host_ports)?;
     let (mut plan, inspector) = Plan::new(flags, &policy)?;
     report::notes(&plan.view.notes);
+    agents::notes(flags, &policy).into_iter().for_each(say);
     let published = Published::bind(&flags.publish)?;
     let command =
         flags.command.iter().take(32).map(|word| format!("{:.200}", word.to_string_lossy())).collect();
@@ -108,8 +120,9 @@ pub fn run(flags: &Flags) -> Result<u8> {
 
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
-    let (job, git, outcome) = runtime.block_on(async {
+    let (job, git, trace, outcome) = runtime.block_on(async {
         let Running { mut job, capture, sockets, dns_udp, dns_tcp, git } = started.attach()?;
+        let trace = capture.trace.clone();
         published.serve(&gate, &sockets)?;
         tokio::spawn(live.clone().watch());
         registration
@@ -127,7 +140,7 @@ pub fn run(flags: &Flags) -> Result<u8> {
         {
             say("a server did not take all that the command had sent before it ended");
         }
-        anyhow::Ok((job, git, outcome))
+        anyhow::Ok((job, git, trace, outcome))
     })?;
     // A lookup that is still waiting for its resolver is not waited for.
     runtime.shutdown_background();
@@ -143,6 +156,10 @@ pub fn run(flags: &Flags) -> Result<u8> {
         .map(|(learned, path)| learned.write(path, &advisor.session.proposals()))
         .transpose()?;
     drop(registration);
+    if let Outcome::Ended(status) = &outcome {
+        let ending = missing::Ending { status: status.code(), was_denied: gate.audit.total("denied") > 0 };
+        missing::report(flags, &plan.view, &plan.workdir, &trace.take(), ending);
+    }
     match outcome {
         Outcome::Ended(status) => Ok(match job.finish(status) {
             0 if flags.fail_on_denial && gate.audit.total("denied") > 0 => DENIED,
@@ -165,25 +182,21 @@ fn describe(flags: &Flags, policy: &Policy) -> serde_json::Value {
         .env
         .iter()
         .map(|variable| variable.to_string_lossy().split('=').next().unwrap_or_default().to_owned());
-    serde_json::json!({
-        "policy": company::paths(&flags.policy.files),
-        "preset": crate::presets::names(&flags.policy.presets),
-        "allow": flags.policy.allow,
+    let more = serde_json::json!({
         "secret": company::secrets(&flags.inspection.secrets),
         "ca": company::paths(&flags.inspection.authorities),
         "log": company::paths(&flags.log),
-        "proxy_resolves": flags.policy.proxy.is_resolving(),
         "read": company::paths(flags.read.iter().chain(&files.read_only)),
         "write": company::paths(flags.write.iter().chain(&files.read_write).chain(workdir.iter().filter(|_| files.include_workdir))),
         "socket": company::paths(&flags.sockets),
         "ssh_agent": flags.ssh_agent,
         "env": names.collect::<Vec<_>>(),
-        "host_port": flags.policy.host_ports,
         "publish": flags.publish.iter().map(|mapping| mapping.host).collect::<Vec<_>>(),
         "learn": flags.learn.is_some(),
         "ask": flags.ask.is_some(),
         "command": flags.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>(),
-    })
+    });
+    company::describe(&flags.policy, more)
 }
 
 /// Runs a command that does nothing, with the defaults.

@@ -17,7 +17,7 @@ use rustix::fs::{OFlags, fcntl_setfl};
 
 use super::{Flags, learn};
 use crate::output::say;
-use crate::state;
+use crate::{settings, state};
 
 pub struct Plan {
     pub view: View,
@@ -40,6 +40,7 @@ impl Plan {
         let governing = governing
             .chain(flags.inspection.governing())
             .chain(flags.policy.rego.governing())
+            .chain(flags.governing.iter().cloned())
             .map(|path| workdir.join(path));
         let mut view = View::plan(&ViewRequest {
             account: &account,
@@ -47,6 +48,7 @@ impl Plan {
             include_workdir: policy.filesystem().include_workdir,
             grants: &grants(flags, policy, agent.as_ref(), &workdir),
             governing: &governing.collect::<Vec<_>>(),
+            reserved: &settings::directories(),
             state: &state,
             program: &flags.command[0],
         })?;
@@ -81,6 +83,7 @@ impl Plan {
             kernel: Kernel::detect(),
             require_landlock: policy.requires_landlock(),
             host_ports: &host_ports,
+            trace_files: flags.trace_files,
         };
         Ok(sandbox.start()?)
     }

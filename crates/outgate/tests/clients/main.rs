@@ -13,6 +13,7 @@ mod ssh;
 mod support;
 mod toolchains;
 mod trust;
+mod workday;
 
 const NODE: &str = "/usr/bin/node";
 

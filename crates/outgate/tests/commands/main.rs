@@ -4,5 +4,9 @@ mod check;
 mod denials;
 mod doctor;
 mod explain;
+mod help;
+mod init;
+mod missing;
+mod settings;
 #[path = "../support/mod.rs"]
 mod support;

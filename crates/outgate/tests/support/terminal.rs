@@ -27,6 +27,7 @@ impl Terminal {
         fcntl_setfl(&master, OFlags::NONBLOCK).unwrap();
         let mut shell = lab.command("setsid");
         shell.args(["--ctty", "--wait", "bash", "--norc", "--noediting", "-i"]).env("PS1", PROMPT);
+        shell.env("NO_COLOR", "1");
         shell.stdin(side.try_clone().unwrap()).stdout(side.try_clone().unwrap()).stderr(side);
         let mut terminal =
             Terminal { master: master.into(), unread: String::new(), _shell: shell.start_as_is() };

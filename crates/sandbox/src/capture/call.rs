@@ -31,7 +31,11 @@ impl Call {
         Some(Call { listener: Some(listener.clone()), id: notification.id, thread, data: notification.data })
     }
 
-    fn argument(&self, position: usize) -> u64 {
+    pub fn number(&self) -> libc::c_long {
+        self.data.nr.into()
+    }
+
+    pub fn argument(&self, position: usize) -> u64 {
         self.data.args[position]
     }
 

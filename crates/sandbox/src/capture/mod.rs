@@ -5,6 +5,7 @@ mod call;
 mod caller;
 mod local;
 mod sockets;
+mod trace;
 mod unix;
 
 use std::io;
@@ -25,6 +26,8 @@ use self::caller::Identifier;
 pub use self::caller::{Caller, Program};
 use self::local::Local;
 pub use self::sockets::InnerSockets;
+pub(crate) use self::trace::TRACED;
+pub use self::trace::{Trace, Traced};
 use self::unix::UnixSockets;
 use crate::account::Ids;
 use crate::inside::network::{STAND_INS, WAITING_PORT};
@@ -63,6 +66,7 @@ pub struct Capture {
     host_ports: Vec<u16>,
     local: Local,
     sockets: Arc<InnerSockets>,
+    pub trace: Arc<Trace>,
 }
 
 impl Capture {
@@ -80,6 +84,7 @@ impl Capture {
             host_ports: around.host_ports,
             local: Local::new(unix, around.kernel),
             sockets,
+            trace: Arc::default(),
         })
     }
 
@@ -107,6 +112,11 @@ impl Capture {
 
     /// Answers every call but an attempt to leave.
     fn sort(&self, call: Call) -> Option<(Attempt, Caller)> {
+        if call.number() != libc::SYS_connect {
+            self.trace.note_file(&call);
+            call.proceed();
+            return None;
+        }
         let address = match call.address() {
             Ok(address) => address,
             Err(error) => return call.fail(error),
@@ -116,7 +126,10 @@ impl Capture {
                 self.capture(call, address, target)
             }
             Some(target) if target.port() == WAITING_PORT => call.fail(Errno::CONNREFUSED),
-            _ => self.local.connect(call, address),
+            _ => {
+                self.trace.note_connect(&address);
+                self.local.connect(call, address)
+            }
         }
     }
 
@@ -141,6 +154,7 @@ impl Capture {
             return call.fail(error);
         }
         let caller = self.identifier.identify(&process);
+        self.trace.note_caller(&caller);
         call.is_waiting().then(|| {
             (
                 Attempt::new(

@@ -5,6 +5,7 @@ use libc::{
     c_long, sock_filter,
 };
 
+use crate::capture::TRACED;
 use crate::launch::Sandbox;
 
 #[cfg(target_arch = "x86_64")]
@@ -85,9 +86,12 @@ pub fn filter(sandbox: &Sandbox) -> Vec<sock_filter> {
     let foreign = answer(libc::SECCOMP_RET_KILL_PROCESS);
     let mut program = [load(4), vec![jump(BPF_JEQ, ARCHITECTURE, 1, 0)], foreign.clone(), load(0)].concat();
     program.extend(when(BPF_JGE, FOREIGN_NUMBERS, answer(fail(libc::ENOSYS))));
+    let traced = if sandbox.trace_files { TRACED } else { &[] };
+    calls.extend(traced.iter().map(|&(call, ..)| (call, answer(NOTIFY))));
     for (call, mut body) in calls {
         if body.last().is_none_or(|last| body.len() > 1 || u32::from(last.code) != BPF_RET | BPF_K) {
-            body.extend(answer(ALLOW));
+            let is_traced = traced.iter().any(|(number, ..)| *number == call);
+            body.extend(answer(if is_traced { NOTIFY } else { ALLOW }));
         }
         program.extend(equal(call as u32, body));
     }

@@ -43,6 +43,8 @@ pub struct ViewRequest<'a> {
     pub grants: &'a [Grant],
     /// Files that govern this run or the next, which the sandbox must not change.
     pub governing: &'a [PathBuf],
+    /// Directories that would govern the next run, whether or not they exist.
+    pub reserved: &'a [PathBuf],
     /// outgate's state directory. It holds the private homes and is never visible.
     pub state: &'a Path,
     pub program: &'a OsStr,
@@ -184,7 +186,11 @@ impl View {
         }
     }
 
-    pub(crate) fn is_writable(&self, path: &Path) -> bool {
+    pub fn grants_socket(&self, path: &Path) -> bool {
+        fs::canonicalize(path).is_ok_and(|real| self.access(&real) == Some(Access::Socket))
+    }
+
+    pub fn is_writable(&self, path: &Path) -> bool {
         self.access(path) == Some(Access::Write)
     }
 

@@ -11,7 +11,18 @@ use crate::git::Repository;
 
 impl View {
     pub(super) fn protect(&mut self, request: &ViewRequest, named_writable: &[PathBuf]) -> Result<(), Error> {
-        for path in request.governing {
+        let mut reserved = Vec::new();
+        for directory in request.reserved {
+            // Only what exists can be made read-only.
+            let nearest = directory.ancestors().find_map(|above| Some((above, resolve(above).ok()?)));
+            let Some((above, found)) = nearest else { continue };
+            self.unforged(above)?;
+            if self.is_writable(&found.real) {
+                fs::create_dir_all(directory).during_for(Step::Resolve, directory)?;
+                reserved.push(directory);
+            }
+        }
+        for path in request.governing.iter().chain(reserved) {
             let Some(file) = self.unforged(path)? else { continue };
             if self.could_change_by_hard_link(&file, request) {
                 return Err(Error::HardLink(path.clone()));

@@ -1,0 +1,216 @@
+//! Settings files: defaults and named profiles for `run`'s flags.
+//!
+//! A setting is the flag of the same name, so each is turned into that flag and parsed like one.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::io::ErrorKind::NotFound;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Command;
+use outgate_audit::inert;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::output::err;
+use crate::policies::read_file;
+
+const MACHINE: &str = "/etc/outgate";
+const FILE: &str = "settings.yaml";
+/// The flags whose values are paths, and those of them whose files govern a run.
+const PATHS: [&str; 8] = ["policy", "rego", "ca", "log", "learn", "read", "write", "socket"];
+const GOVERNING: [&str; 3] = ["policy", "rego", "ca"];
+
+#[derive(clap::Args, Default)]
+#[group(skip)]
+pub struct Flags {
+    /// Apply this profile of the settings files. Without it, the one named like the command
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Ignore the settings files
+    #[arg(long, conflicts_with = "profile")]
+    no_settings: bool,
+}
+
+/// Flags by name, without the dashes.
+type Section = Option<Map<String, Value>>;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct File {
+    defaults: Section,
+    profiles: Option<BTreeMap<String, Section>>,
+    /// By directory.
+    projects: Option<BTreeMap<String, Section>>,
+}
+
+#[derive(Default)]
+pub struct Settings {
+    /// To go ahead of the command line's own.
+    pub arguments: Vec<OsString>,
+    /// The files that the settings name, in any section, and that govern some run.
+    pub governing: Vec<PathBuf>,
+}
+
+/// Where the settings are: the machine's, then the user's.
+pub fn directories() -> Vec<PathBuf> {
+    let chosen = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let user = chosen.or_else(|| Some(env::home_dir()?.join(".config"))).map(|base| base.join("outgate"));
+    [MACHINE.into()].into_iter().chain(user).collect()
+}
+
+pub fn user_file() -> PathBuf {
+    directories().pop().unwrap_or_default().join(FILE)
+}
+
+impl Settings {
+    /// `definitions` gives `run`, which says what settings exist, and the command that is to take them.
+    pub fn load(
+        flags: &Flags,
+        program: Option<&Path>,
+        definitions: impl Fn() -> (Command, Command),
+    ) -> Result<Settings> {
+        let mut settings = Settings::default();
+        let automatic = program.and_then(Path::file_name).map(|name| name.to_string_lossy());
+        let (profile, mut known) = (flags.profile.as_deref().or(automatic.as_deref()), Vec::new());
+        for directory in directories() {
+            let path = directory.join(FILE);
+            let Some(file) = read(&path)? else { continue };
+            let (run, used) = &definitions();
+            let mut add = |name: &str, section: Section, base: &Path, applies: bool| {
+                let added = settings.add(
+                    section.unwrap_or_default(),
+                    base,
+                    run,
+                    (applies && !flags.no_settings).then_some(used),
+                );
+                added.with_context(|| format!("{}, in {name}", path.display()))
+            };
+            add("defaults", file.defaults, &directory, true)?;
+            for (name, section) in file.profiles.unwrap_or_default() {
+                add(&format!("profile {name}"), section, &directory, profile == Some(&name))?;
+                known.push(name);
+            }
+            for (name, section) in file.projects.unwrap_or_default() {
+                let project = expand(&name, Path::new(""));
+                ensure!(
+                    project.is_absolute(),
+                    "{}: the project {name} needs a full path, or one that starts with ~",
+                    path.display()
+                );
+                let is_here = project
+                    .canonicalize()
+                    .is_ok_and(|project| env::current_dir().is_ok_and(|here| here.starts_with(project)));
+                add(&format!("project {name}"), section, &project, is_here)?;
+            }
+            settings.governing.push(path);
+        }
+        match &flags.profile {
+            Some(name) if known.is_empty() => {
+                bail!("there is no profile {name}. Add it under `profiles` in {}", user_file().display())
+            }
+            Some(name) if !known.contains(name) => {
+                bail!("there is no profile {name}, only {}", known.join(", "))
+            }
+            _ => Ok(settings),
+        }
+    }
+
+    /// A section that does not apply is still checked for unknown keys.
+    fn add(
+        &mut self,
+        section: Map<String, Value>,
+        base: &Path,
+        run: &Command,
+        used: Option<&Command>,
+    ) -> Result<()> {
+        let has = |command: &Command, name: &str| {
+            command.get_arguments().any(|argument| argument.get_long() == Some(name))
+        };
+        let mut arguments = Vec::new();
+        for (key, value) in section {
+            let name = key.trim_start_matches('-').replace('_', "-").to_lowercase();
+            if !has(run, &name) || ["profile", "no-settings"].contains(&&*name) {
+                let names = run.get_arguments().filter_map(clap::Arg::get_long);
+                let nearest =
+                    names.min_by_key(|known| strsim::osa_distance(known, &name)).unwrap_or_default();
+                bail!(
+                    "`{key}` is not a flag that `outgate run` takes from settings. Did you mean `{nearest}`?"
+                );
+            }
+            let (flag, applies) = (format!("--{name}"), used.is_some_and(|used| has(used, &name)));
+            for value in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+                let text = match value {
+                    Value::Bool(true) => None,
+                    Value::Bool(false) => {
+                        let is_this =
+                            |earlier: &OsString| earlier.to_string_lossy().split('=').next() == Some(&flag);
+                        self.arguments.retain(|earlier| !(applies && is_this(earlier)));
+                        continue;
+                    }
+                    Value::String(text) if PATHS.contains(&&*name) => {
+                        Some(expand(text, base).into_os_string())
+                    }
+                    Value::String(text) => Some(text.into()),
+                    Value::Number(number) => Some(number.to_string().into()),
+                    _ => bail!("`{key}` needs a value as the flag takes it, a list of them, or `true`"),
+                };
+                self.governing.extend(
+                    text.iter()
+                        .map(PathBuf::from)
+                        .filter(|path| GOVERNING.contains(&&*name) && path.exists()),
+                );
+                let argument =
+                    text.map_or(flag.clone().into(), |text| [OsString::from(&flag), text].join("=".as_ref()));
+                arguments.extend(applies.then_some(argument));
+            }
+        }
+        if !arguments.is_empty() {
+            let trial = [OsString::from("run")]
+                .into_iter()
+                .chain(arguments.clone())
+                .chain(["--".into(), "true".into()]);
+            run.clone().args_override_self(true).try_get_matches_from(trial).map_err(first_line)?;
+        }
+        self.arguments.extend(arguments);
+        Ok(())
+    }
+}
+
+pub fn first_line(error: clap::Error) -> anyhow::Error {
+    anyhow!(error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1))
+}
+
+fn read(path: &Path) -> Result<Option<File>> {
+    let bytes = match read_file(path) {
+        // Under `su`, $HOME may still be another user's.
+        Err(error)
+            if error.kind() == NotFound || !path.starts_with(MACHINE) && path.symlink_metadata().is_err() =>
+        {
+            return Ok(None);
+        }
+        bytes => bytes.with_context(|| format!("could not read {}", path.display()))?,
+    };
+    ensure!(bytes.len() <= 1 << 20, "{} is larger than 1 MiB", path.display());
+    let text = String::from_utf8(bytes)
+        .with_context(|| format!("{} is not UTF-8 text. Save it as UTF-8", path.display()))?;
+    let file =
+        serde_saphyr::from_str::<Option<File>>(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            error.to_string().lines().for_each(|line| err(format_args!("{}\n", inert(line))));
+            anyhow!(
+                "{} does not load. Its sections are `defaults`, `profiles` and `projects`",
+                path.display()
+            )
+        })?;
+    Ok(Some(file.unwrap_or_default()))
+}
+
+/// A relative path starts at `base`, so that nothing is picked up from the working directory.
+fn expand(text: &str, base: &Path) -> PathBuf {
+    match (Path::new(text).strip_prefix("~"), env::home_dir()) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => base.join(text),
+    }
+}

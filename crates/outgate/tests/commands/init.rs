@@ -1,0 +1,94 @@
+//! `outgate init` finds hosts, and declares none without the user's word.
+
+use crate::support::*;
+
+fn project() -> Bed {
+    let bed = Bed::new();
+    bed.script_outside(
+        "git init -q; git remote add origin git@git.corp.example.com:team/app.git
+        git remote add mirror https://user:hunter2@code.example.com:8443/app.git",
+    );
+    bed.write(
+        "package-lock.json",
+        "\u{feff}{\r\n  \"resolved\": \"https://Packages.Corp.Example.com/a/-/a-1.tgz\",\r\n  \"url\": \"https://sponsor.example.com\"\r\n}",
+    );
+    bed
+}
+
+fn origin(bed: &Bed, target: &str) -> String {
+    let arguments =
+        ["explain", "--json", "--policy", "outgate.yaml", "--resolves-to", "93.184.215.14", target];
+    let answer: serde_json::Value = serde_json::from_str(&bed.outgate(&arguments).run().stdout).unwrap();
+    if answer["allowed"] == true { answer["origin"].as_str().unwrap().into() } else { "denied".into() }
+}
+
+#[test]
+fn with_no_terminal_every_host_is_proposed_and_so_reaches_no_private_address() {
+    let bed = project();
+    bed.outgate(&["init"]).run().success().stdout_has("3 hosts, 3 of them proposed");
+    for target in ["git.corp.example.com:22", "code.example.com:8443", "packages.corp.example.com:443"] {
+        assert_eq!(origin(&bed, target), "proposed");
+    }
+    assert_eq!(origin(&bed, "sponsor.example.com:443"), "denied");
+    assert!(!bed.read("outgate.yaml").contains("hunter2"));
+
+    let registry = bed.https("10.20.0.5:443");
+    bed.dns().set("packages.corp.example.com", &["10.20.0.5"]);
+    let fetch =
+        bed.sandbox(&["--policy", "outgate.yaml"], &[CURL, "https://packages.corp.example.com"]).run();
+    fetch.denied("packages.corp.example.com:443", "ssrf");
+    assert_eq!(registry.connections(), 0);
+}
+
+#[test]
+fn at_a_terminal_it_asks_about_each_host() {
+    let bed = project();
+    let mut terminal = Terminal::open(&bed);
+    terminal.press("outgate init\n").until("code.example.com:8443 (from git remotes)");
+    terminal.press("s\n").until("git.corp.example.com:22");
+    terminal.press("what\nD\n").until("packages.corp.example.com:443 (from package-lock.json)");
+    terminal.press("\n").until("2 hosts, 1 of them proposed");
+    let targets = ["code.example.com:8443", "git.corp.example.com:22", "packages.corp.example.com:443"];
+    assert_eq!(targets.map(|target| origin(&bed, target)), ["denied", "declared", "proposed"]);
+}
+
+#[test]
+fn an_existing_policy_stays() {
+    let bed = project();
+    bed.write("outgate.yaml", "mine");
+    bed.outgate(&["init"]).run().exits(1).stderr_has("--output");
+    assert_eq!(bed.read("outgate.yaml"), "mine");
+    bed.outgate(&["init", "--output", "-"]).run().success().stdout_has("git.corp.example.com");
+}
+
+#[test]
+fn a_projects_files_add_no_rule_of_their_own_and_run_nothing() {
+    let bed = Bed::new();
+    let hosts =
+        ["*.example.com", "localhost:4873", "0.0.0.0", "a\\\", allowed_ips: [10.0.0.0/8]", "ok.example.com"];
+    bed.write(
+        "requirements.txt",
+        hosts.map(|host| format!("--extra-index-url https://{host}/simple\n")).concat(),
+    );
+    bed.write("package.json", "{}");
+    for program in ["npm", "pip3", "git"] {
+        bed.write_with_mode(format!("bin/{program}"), "#!/bin/sh\ntouch ~/ran\n", 0o755);
+    }
+    let path = format!("{}/bin:bin:{}", bed.project().display(), bed.path());
+    bed.outgate(&["init"]).env("PATH", path).run().success().stderr_has("--host-port 4873");
+
+    let policy = bed.read("outgate.yaml");
+    assert!(policy.contains("ok.example.com") && !bed.home().join("ran").exists());
+    assert!(
+        ["*.example", "localhost", "0.0.0.0", "allowed_ips"].iter().all(|text| !policy.contains(text)),
+        "{policy}"
+    );
+    bed.outgate(&["check", "outgate.yaml"]).run().success();
+}
+
+#[test]
+fn an_empty_project_gets_a_policy_that_loads() {
+    let bed = Bed::new();
+    bed.outgate(&["init"]).run().success().stdout_has("0 hosts");
+    bed.script_inside(&["--policy", "outgate.yaml"], "touch made").allowed();
+}
