@@ -68,6 +68,21 @@ need_opa() {
     fi
 }
 
+# Puts a Kubernetes API server, its store and its client in $tools/kubernetes/bin.
+need_kubernetes() {
+    local bin=$tools/kubernetes/bin found
+    [ -x "$bin/etcd" ] && [ -x "$bin/kube-apiserver" ] && [ -x "$bin/kubectl" ] && return
+    mapfile -t found < <(command -v etcd kube-apiserver kubectl)
+    if [ ${#found[@]} = 3 ]; then
+        mkdir -p "$bin" && ln -sf "${found[@]}" "$bin"
+    elif command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$tools/kubernetes" --channel conda-forge \
+            etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
+    else
+        fail "the tests need etcd, kube-apiserver and kubectl: put them on PATH, or install micromamba to fetch them"
+    fi
+}
+
 # Builds outgate and the lab in release mode, then runs `outgate-lab ARGS...`.
 run_lab() {
     need_rust
