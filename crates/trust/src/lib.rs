@@ -36,7 +36,7 @@ pub enum Error {
     NoCertificate(PathBuf),
     #[error("certificate {number} in {} is damaged", path.display())]
     Damaged { path: PathBuf, number: usize },
-    #[error("{} holds no PKCS #8 key; convert it with `openssl pkey -in FILE`, and do not encrypt it", .0.display())]
+    #[error("{} holds no usable key; it must be unencrypted PEM, and P-256, P-384, Ed25519 or RSA of 2048 to 4096 bits", .0.display())]
     Key(PathBuf),
     #[error("{} cannot sign certificates: {fault}", path.display())]
     Unfit { path: PathBuf, fault: &'static str },

@@ -1,7 +1,8 @@
 //! The run's certificate authority, and the server certificates that it issues.
 
+mod supplied;
+
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -13,13 +14,12 @@ use rcgen::{
 use ring::rand::{SystemRandom, generate};
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::{ServerSessionMemoryCache, StoresServerSessions};
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
 
-use crate::certificate::{Certificate, blocks};
-use crate::{Error, H2, HTTP1, Result, provider};
+use crate::certificate::Certificate;
+use crate::{H2, HTTP1, Result, provider};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const CA_DAYS: u32 = 3650;
@@ -33,6 +33,8 @@ const MAX_COMMON_NAME_BYTES: usize = 64;
 /// A CA that exists for one run. Its key never leaves memory.
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
+    /// What follows each leaf, for clients that trust only the root above a supplied CA.
+    chain: Vec<CertificateDer<'static>>,
     pub(crate) certificate: Certificate,
     /// Made on first use, since most runs terminate no TLS.
     leaves: Mutex<Option<Leaves>>,
@@ -62,33 +64,12 @@ impl Authority {
         let key = new_key()?;
         let certificate = Certificate::new(params.self_signed(&key)?.der().to_vec())
             .ok_or(rcgen::Error::CouldNotParseCertificate)?;
-        Ok(Self { issuer: Issuer::new(params, key), certificate, leaves: Mutex::default() })
-    }
-
-    /// A CA that several processes can share, from PEM files.
-    pub fn load(certificate: &Path, key: &Path) -> Result<Self> {
-        let read =
-            |path: &Path| std::fs::read(path).map_err(|error| Error::Read { path: path.into(), error });
-        let found = blocks(&read(certificate)?).next().and_then(Certificate::decode);
-        let found = found.ok_or_else(|| Error::NoCertificate(certificate.into()))?;
-        let unusable = || Error::Key(key.into());
-        let der = PrivatePkcs8KeyDer::from_pem_slice(&read(key)?).map_err(|_| unusable())?;
-        let issuer =
-            Issuer::from_ca_cert_der(&found.der().into(), KeyPair::try_from(&der).map_err(|_| unusable())?)?;
-        let (_, parsed) = x509_parser::parse_x509_certificate(found.der())
-            .map_err(|_| rcgen::Error::CouldNotParseCertificate)?;
-        let fault = [
-            (
-                *parsed.public_key().subject_public_key.data != *issuer.key().public_key_raw(),
-                "the key does not belong to it",
-            ),
-            (!parsed.is_ca(), "it is not a CA's certificate"),
-            (!parsed.validity().is_valid(), "it has expired, or is not valid yet"),
-        ];
-        if let Some((_, fault)) = fault.into_iter().find(|(applies, _)| *applies) {
-            return Err(Error::Unfit { path: certificate.into(), fault });
-        }
-        Ok(Self { issuer, certificate: found, leaves: Mutex::default() })
+        Ok(Self {
+            issuer: Issuer::new(params, key),
+            chain: Vec::new(),
+            certificate,
+            leaves: Mutex::default(),
+        })
     }
 
     /// The CA's own certificate.
@@ -112,7 +93,7 @@ impl Authority {
         if let Some(leaf) = leaves.issued.get(host).filter(is_fresh) {
             return Ok(leaf.config.clone());
         }
-        let config = Arc::new(leaves.issue(host, &self.issuer, now)?);
+        let config = Arc::new(leaves.issue(host, self, now)?);
         if leaves.issued.len() >= MAX_LEAVES {
             leaves.issued.clear();
         }
@@ -130,7 +111,7 @@ impl Leaves {
         Ok(Self { key, signer, provider, sessions, issued: HashMap::new() })
     }
 
-    fn issue(&self, host: &Host, issuer: &Issuer<KeyPair>, now: SystemTime) -> Result<ServerConfig> {
+    fn issue(&self, host: &Host, authority: &Authority, now: SystemTime) -> Result<ServerConfig> {
         let mut params = params(now, LEAF_DAYS)?;
         let text = host.to_string();
         if text.len() <= MAX_COMMON_NAME_BYTES {
@@ -144,7 +125,9 @@ impl Leaves {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let leaf = CertifiedKey::new(vec![params.signed_by(&self.key, issuer)?.into()], self.signer.clone());
+        let leaf = params.signed_by(&self.key, &authority.issuer)?.into();
+        let chain = [leaf].into_iter().chain(authority.chain.iter().cloned());
+        let leaf = CertifiedKey::new(chain.collect(), self.signer.clone());
 
         let mut config = ServerConfig::builder_with_provider(self.provider.clone())
             .with_safe_default_protocol_versions()?
