@@ -25,6 +25,8 @@ pub struct LivePolicy {
     sources: Mutex<Sources>,
     /// The latest reload failed.
     is_stale: AtomicBool,
+    /// It failed to read a file, which may pass without the file changing.
+    is_unread: AtomicBool,
     /// The files that can be read again, by their place in `sources`. A pipe cannot.
     files: Vec<(usize, PathBuf)>,
     /// The trees that the sandbox can write, and the files that were reached through one at the start.
@@ -41,6 +43,7 @@ impl LivePolicy {
             files: files.collect(),
             sources: Mutex::new(sources),
             is_stale: false.into(),
+            is_unread: false.into(),
             writable,
         };
         let exposed: Vec<_> =
@@ -83,10 +86,12 @@ impl LivePolicy {
             is_ok: false,
             text: text + "outgate: the policy was not reloaded; the last good one stays in force\n",
         };
+        self.is_unread.store(false, Relaxed);
         for (place, path) in self.files.iter().filter(|(_, path)| is_wanted(path)) {
             let bytes = match read_file(path).ok().filter(|_| path.is_file()) {
                 Some(bytes) => bytes,
                 None => {
+                    self.is_unread.store(true, Relaxed);
                     return kept(format!(
                         "error: could not read the policy {}\n",
                         inert(&path.to_string_lossy())
@@ -125,18 +130,20 @@ impl LivePolicy {
         while !self.files.is_empty() {
             tokio::time::sleep(POLL).await;
             let now = look(&self);
-            if now == previous && now != settled {
+            let is_retry = now == settled;
+            if now == previous && (!is_retry || self.is_unread.load(Relaxed)) {
                 settled = now.clone();
                 let live = self.clone();
-                let _ = tokio::task::spawn_blocking(move || live.reload_unasked()).await;
+                let _ = tokio::task::spawn_blocking(move || live.reload_unasked(is_retry)).await;
             }
             previous = now;
         }
     }
 
-    fn reload_unasked(&self) {
+    fn reload_unasked(&self, is_retry: bool) {
         let reply = self.reload_some(|path| !self.is_exposed(path), false);
         match reply.text.lines().last() {
+            _ if is_retry && self.is_unread.load(Relaxed) => {}
             _ if !reply.is_ok => self.gate.audit.say(&reply.text),
             Some(outcome) if reply.text.lines().count() > 1 => self.gate.audit.say(&format!("{outcome}\n")),
             _ => {}
@@ -163,7 +170,10 @@ impl LivePolicy {
     }
 }
 
-fn version(path: &Path) -> Option<(u64, u64, i64, i64)> {
+pub type Version = (u64, u64, i64, i64);
+
+/// Changes when the file does. Finding it takes no descriptor.
+pub fn version(path: &Path) -> Option<Version> {
     fs::metadata(path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 

@@ -11,6 +11,7 @@ use rustix::net::{SendFlags, send};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::Gate;
@@ -25,6 +26,14 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 pub trait Door: Send + Sync + 'static {
     /// The client's name and gate, given its `Proxy-Authorization`. `None` turns it away.
     fn admit(&self, authorization: Option<&[u8]>) -> Option<(&str, &Arc<Gate>)>;
+
+    /// Signals when `admit` may answer otherwise.
+    fn changes(&self) -> watch::Receiver<()>;
+
+    /// Whether these credentials lead to this gate.
+    fn leads_to(&self, authorization: Option<&[u8]>, gate: &Arc<Gate>) -> bool {
+        self.admit(authorization).is_some_and(|(_, own)| Arc::ptr_eq(own, gate))
+    }
 }
 
 /// Why a connection got no further than the front.
@@ -71,7 +80,7 @@ impl TurnedAway {
             TurnedAway::Malformed => Failure::new(
                 400,
                 "invalid_request_target",
-                "this is a proxy: send CONNECT HOST:PORT, or a request with a whole URL",
+                "this is a plain HTTP proxy: send CONNECT HOST:PORT, or a request with a whole URL",
             ),
             TurnedAway::Slow => Failure::new(408, "request_timeout", "no request came within 10 seconds"),
             TurnedAway::Busy => {
@@ -87,7 +96,7 @@ impl TurnedAway {
 
 pub(crate) const CHALLENGE: &str = "Basic realm=\"outgate\"";
 
-/// Serves one connection to its end.
+/// Serves one connection to its end, or until the credentials that opened it are withdrawn.
 pub async fn serve_client(
     door: Arc<impl Door>,
     client: TcpStream,
@@ -102,20 +111,37 @@ pub async fn serve_client(
         Ok(Err(_)) => return Ok(()),
         Err(_) => return turn_away(client, TurnedAway::Slow).await,
     };
+    let mut changes = door.changes();
     let asked = read(&head).and_then(|(tunnel, authorization)| {
-        Ok((tunnel, door.admit(authorization).ok_or(TurnedAway::Unauthenticated)?))
+        let admitted = door.admit(authorization).ok_or(TurnedAway::Unauthenticated)?;
+        Ok((tunnel.map(|to| (to, head.len())), authorization.map(<[u8]>::to_vec), admitted))
     });
-    let (tunnel, (name, gate)) = match asked {
+    drop(head);
+    let (tunnel, authorization, (name, gate)) = match asked {
         Ok(asked) => asked,
         Err(why) => return turn_away(client, why).await,
     };
     let actor = Arc::new(Actor { client: Some((name.into(), peer)), ..Actor::default() });
-    let Some(to) = tunnel else {
-        Box::pin(Forwarder::serve(door.clone(), gate.clone(), actor, client)).await;
-        return Ok(());
+    let serving = async {
+        match tunnel {
+            Some((to, head_length)) if consume(&client, head_length).is_ok() => {
+                connect(gate, actor, client, to).await
+            }
+            Some(_) => {}
+            None => Box::pin(Forwarder::serve(door.clone(), gate.clone(), actor, client)).await,
+        }
     };
-    let _ = consume(&client, head.len());
-    drop(head);
+    let withdrawn =
+        async { while changes.changed().await.is_ok() && door.leads_to(authorization.as_deref(), gate) {} };
+    tokio::select! {
+        biased;
+        () = withdrawn => {}
+        () = serving => {}
+    }
+    Ok(())
+}
+
+async fn connect(gate: &Arc<Gate>, actor: Arc<Actor>, client: TcpStream, to: Destination) {
     match Box::pin(gate.open(actor, to.clone())).await {
         Ok(upstream)
             if send(&client, b"HTTP/1.1 200 Connection established\r\n\r\n", SendFlags::NOSIGNAL).is_ok() =>
@@ -125,7 +151,6 @@ pub async fn serve_client(
         Ok(_) => {}
         Err(error) => Box::pin(reply(client, Failure::of_gate(&format!("CONNECT {to}"), &error))).await,
     }
-    Ok(())
 }
 
 /// The destination if the request is for a tunnel, and the client's credentials.
@@ -135,10 +160,9 @@ fn read(head: &[u8]) -> Result<(Option<Destination>, Option<&[u8]>), TurnedAway>
     request.parse(head).ok().filter(httparse::Status::is_complete).ok_or(TurnedAway::Malformed)?;
     let authorization =
         request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("proxy-authorization"));
-    let tunnel = request
-        .path
-        .filter(|_| request.method == Some("CONNECT"))
-        .map(|target| Destination::parse(target, None));
+    let target =
+        request.path.filter(|target| !target.starts_with(['/', '*'])).ok_or(TurnedAway::Malformed)?;
+    let tunnel = (request.method == Some("CONNECT")).then(|| Destination::parse(target, None));
     Ok((tunnel.transpose().map_err(|_| TurnedAway::Malformed)?, authorization.map(|header| header.value)))
 }
 

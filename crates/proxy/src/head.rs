@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 
 const MAX_BYTES: usize = 32 << 10;
 
-/// Returns the head with its blank line, and leaves it to be read. One that is too long is `InvalidData`.
+/// Returns the head with its blank line, and leaves it to be read. One that is too long or not HTTP is `InvalidData`.
 pub async fn peek_head(stream: &TcpStream) -> io::Result<Vec<u8>> {
     let (mut bytes, mut has_ended) = (Vec::with_capacity(2048), false);
     let mut look = |has_ended: bool| loop {
@@ -21,6 +21,10 @@ pub async fn peek_head(stream: &TcpStream) -> io::Result<Vec<u8>> {
         });
         match ends {
             Some(end) => return Ok(bytes[..end].to_vec()),
+            // Such as a TLS hello, whose sender would wait for an answer.
+            None if bytes.trim_ascii_start().first().is_some_and(|first| !first.is_ascii_alphabetic()) => {
+                return Err(io::Error::new(ErrorKind::InvalidData, "it is not HTTP"));
+            }
             None if length >= MAX_BYTES => {
                 return Err(io::Error::new(ErrorKind::InvalidData, "the head is longer than 32 KiB"));
             }

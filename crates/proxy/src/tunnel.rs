@@ -43,7 +43,9 @@ impl Gate {
             }
             server_name.get().map_or(Ok(()), |name| self.check_server_name(policy, judged, name))
         };
-        self.relay.join_checked(client, server, Some(&check), self.revoked(judged, still_allowed)).await;
+        self.relay
+            .join_checked(client, server, Some(&check), self.patience, self.revoked(judged, still_allowed))
+            .await;
     }
 
     /// The connection's permit under this policy.

@@ -84,7 +84,7 @@ fn metrics(server: &Server) -> String {
         "Client connections that are open.",
         alone(server.open_connections() as u64),
     );
-    let stale = server.clients.0.iter().filter(|client| client.policy.is_stale()).count();
+    let stale = server.clients.all.iter().filter(|client| client.policy.is_stale()).count();
     family("policies_stale", "gauge", "Clients whose latest policy files did not load.", alone(stale as u64));
     family(
         "log_records_lost_total",

@@ -1,30 +1,25 @@
 //! Who may use the proxy, each with a token, a policy and a gate of their own.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use outgate_audit::Audit;
+use anyhow::{Result, bail, ensure};
+use outgate_audit::{Audit, inert};
 use outgate_guardrails::Guardrails;
 use outgate_policy::Policy;
 use outgate_proxy::{Door, Egress, Gate, Inspector};
 use outgate_secrets::Secrets;
 use outgate_trust::{Authority, Verifier};
-use sha2::{Digest, Sha256};
+use tokio::sync::watch;
 
 use super::Flags;
+use super::tokens::{Tokens, credentials};
 use crate::live::LivePolicy;
 use crate::output::say;
-use crate::policies::{Sources, read_file};
-
-const MIN_TOKEN_BYTES: usize = 16;
-/// How long a client may keep a connection without sending a whole request head.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::policies::Sources;
 
 #[derive(Clone, Default)]
 pub struct ClientFlag {
@@ -71,14 +66,16 @@ pub struct Shared {
 pub struct Client {
     name: String,
     /// `None` for the one client of a proxy that asks for no token.
-    token_file: Option<PathBuf>,
-    /// The digests of its tokens, so that comparing takes the same time whatever a guess has right.
-    tokens: RwLock<Vec<[u8; 32]>>,
+    tokens: Option<Tokens>,
     pub gate: Arc<Gate>,
     pub policy: Arc<LivePolicy>,
 }
 
-pub struct Clients(pub Vec<Client>);
+pub struct Clients {
+    pub all: Vec<Client>,
+    /// Of tokens.
+    changes: watch::Sender<()>,
+}
 
 impl Clients {
     pub fn new(flags: &Flags, shared: &Shared) -> Result<Clients> {
@@ -89,17 +86,15 @@ impl Clients {
         let listed = if flags.clients.is_empty() { &anyone[..] } else { &flags.clients };
         let clients: Vec<_> =
             listed.iter().map(|client| Client::new(client, flags, shared)).collect::<Result<_>>()?;
-        for (place, client) in clients.iter().enumerate() {
-            let is_twin = |other: &&Client| {
-                other.name == client.name
-                    || client.digests().iter().any(|token| other.digests().contains(token))
-            };
-            ensure!(
-                !clients[..place].iter().any(|other| is_twin(&other)),
-                "client {} shares its name or a token with another",
-                client.name
-            );
+        let clients = Clients { all: clients, changes: watch::Sender::default() };
+        if let Some(twin) = clients.twin() {
+            bail!("client {twin} shares its name or a token with another");
         }
+        ensure!(
+            flags.policies.is_empty() && flags.allow.is_empty()
+                || listed.iter().any(|client| client.policies.is_empty()),
+            "--policy and --allow would have no effect, since every client has a policy of its own"
+        );
         for (name, _) in shared
             .secrets
             .placeholders()
@@ -107,19 +102,46 @@ impl Clients {
         {
             say(format_args!("no client may use the secret {name}. Add secret={name} to a --client"));
         }
-        Ok(Clients(clients))
+        Ok(clients)
     }
 
     pub fn inspects(&self) -> bool {
-        self.0.iter().any(|client| client.gate.policy().inspects())
+        self.all.iter().any(|client| client.gate.policy().inspects())
     }
 
-    /// A file that is missing or unusable holds no token.
-    pub fn read_tokens_again(&self) {
-        for (client, file) in self.0.iter().filter_map(|client| Some((client, client.token_file.as_ref()?))) {
-            *client.tokens.write().unwrap_or_else(PoisonError::into_inner) =
-                read_tokens(file).unwrap_or_default();
+    /// Takes in changed tokens. Policies watch their own files, and are read here only if asked.
+    pub fn refresh(&self, audit: &Audit, policies_too: bool) {
+        let tell = |text: String| audit.say(&format!("outgate: {}\n", inert(&text)));
+        let mut has_changed = false;
+        for Client { name, tokens, policy, .. } in &self.all {
+            if let Some(outcome) = tokens.as_ref().and_then(Tokens::refresh) {
+                has_changed = true;
+                tell(match outcome {
+                    Ok(()) => format!("the tokens of client {name} have changed"),
+                    Err(error) => format!("client {name} is locked out: {error:#}"),
+                });
+            }
+            if policies_too {
+                audit.say(&policy.reload(false).text);
+            }
         }
+        if has_changed {
+            self.changes.send_replace(());
+            self.twin().inspect(|twin| {
+                tell(format!("client {twin} shares a token with another, so it admits neither"))
+            });
+        }
+    }
+
+    fn twin(&self) -> Option<&str> {
+        let are_twins = |one: &Client, other: &Client| {
+            let tokens = one.tokens.as_ref().zip(other.tokens.as_ref());
+            one.name == other.name || tokens.is_some_and(|(own, others)| own.shares_one_with(others))
+        };
+        let mut clients = self.all.iter().enumerate();
+        let twin =
+            clients.find(|(place, client)| self.all[..*place].iter().any(|other| are_twins(client, other)));
+        twin.map(|(_, client)| client.name.as_str())
     }
 }
 
@@ -148,19 +170,14 @@ impl Client {
         let inspector =
             Inspector { authority: shared.authority.clone(), verifier: shared.verifier.clone(), secrets };
         let mut gate = Gate::new(policy, shared.audit.clone(), inspector, shared.egress.clone());
-        gate.patience = Some(PATIENCE);
+        gate.patience = Some(Duration::from_secs(flags.request_timeout.into()));
         let gate = Arc::new(gate);
         Ok(Client {
             name: flag.name.clone(),
-            tokens: RwLock::new(flag.token.as_deref().map(read_tokens).transpose()?.unwrap_or_default()),
-            token_file: flag.token.clone(),
+            tokens: flag.token.as_deref().map(Tokens::read).transpose()?,
             policy: Arc::new(LivePolicy::new(gate.clone(), sources, Vec::new())),
             gate,
         })
-    }
-
-    fn digests(&self) -> Vec<[u8; 32]> {
-        self.tokens.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
@@ -186,39 +203,20 @@ fn report_binaries(sources: &Sources, client: &str) {
     }
 }
 
-/// One token a line, so that an old and a new one can be valid together.
-fn read_tokens(file: &Path) -> Result<Vec<[u8; 32]>> {
-    let text = read_file(file).with_context(|| format!("could not read the token in {}", file.display()))?;
-    let text = String::from_utf8_lossy(&text);
-    let tokens: Vec<_> = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim)
-        .filter(|token| !token.is_empty())
-        .collect();
-    ensure!(
-        !tokens.is_empty() && tokens.iter().all(|token| token.len() >= MIN_TOKEN_BYTES),
-        "a token in {} needs {MIN_TOKEN_BYTES} characters at least. Make one with `openssl rand -hex 24`",
-        file.display()
-    );
-    Ok(tokens.into_iter().map(|token| Sha256::digest(token).into()).collect())
-}
-
 impl Door for Clients {
     fn admit(&self, authorization: Option<&[u8]>) -> Option<(&str, &Arc<Gate>)> {
-        if let [Client { token_file: None, name, gate, .. }] = &self.0[..] {
+        if let [Client { tokens: None, name, gate, .. }] = &self.all[..] {
             return Some((name, gate));
         }
-        let (scheme, credentials) = str::from_utf8(authorization?).ok()?.trim().split_once(' ')?;
-        let (name, token) = if scheme.eq_ignore_ascii_case("basic") {
-            let pair = String::from_utf8(BASE64_STANDARD.decode(credentials.trim()).ok()?).ok()?;
-            pair.split_once(':').map(|(name, token)| (Some(name.to_owned()), Sha256::digest(token)))?
-        } else {
-            scheme.eq_ignore_ascii_case("bearer").then(|| (None, Sha256::digest(credentials.trim())))?
-        };
-        let is_named = |client: &&Client| name.as_ref().is_none_or(|name| *name == client.name);
-        let client =
-            self.0.iter().filter(is_named).find(|client| client.digests().contains(&token.into()))?;
-        Some((&client.name, &client.gate))
+        let (name, token) = credentials(authorization?)?;
+        let mut holders =
+            self.all.iter().filter(|client| client.tokens.as_ref().is_some_and(|own| own.holds(&token)));
+        // A token that two clients have come to share would let one pass for the other.
+        let (Some(client), None) = (holders.next(), holders.next()) else { return None };
+        name.is_none_or(|name| name == client.name).then_some((&client.name, &client.gate))
+    }
+
+    fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 }

@@ -9,9 +9,10 @@ use std::time::Duration;
 use outgate_audit::Audit;
 use outgate_proxy::{TurnedAway, serve_client};
 use rustix::net::sockopt;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::admin;
@@ -19,10 +20,13 @@ use super::clients::{Clients, Shared};
 use crate::output::{count, say};
 
 const BACKLOG: i32 = 4096;
+const DEFAULT_LIMIT: u64 = 10_000;
 /// A client that takes nothing, or has vanished, for this long is dropped.
 const STALL: Duration = Duration::from_secs(120);
 /// How many surplus connections are told so at once. Further ones are closed.
-const MAX_APOLOGIES: usize = 256;
+const MAX_APOLOGIES: usize = 64;
+/// The descriptors that are kept for those, and for probes, lookups, pipes and files.
+const SPARE_DESCRIPTORS: u64 = 256;
 
 pub struct Server {
     pub clients: Arc<Clients>,
@@ -31,13 +35,14 @@ pub struct Server {
     pub is_draining: AtomicBool,
     /// By [`TurnedAway`].
     pub turned_away: [AtomicU64; 4],
-    limit: u32,
-    room: Arc<Semaphore>,
+    limit: usize,
+    /// Each open connection holds a receiver.
+    open: watch::Sender<()>,
     apologies: Arc<Semaphore>,
 }
 
 impl Server {
-    pub fn new(clients: Clients, shared: &Shared, limit: u32) -> Server {
+    pub fn new(clients: Clients, shared: &Shared, limit: usize) -> Server {
         Server {
             clients: Arc::new(clients),
             audit: shared.audit.clone(),
@@ -45,13 +50,13 @@ impl Server {
             is_draining: AtomicBool::new(false),
             turned_away: Default::default(),
             limit,
-            room: Arc::new(Semaphore::new(limit as usize)),
+            open: watch::Sender::default(),
             apologies: Arc::new(Semaphore::new(MAX_APOLOGIES)),
         }
     }
 
     pub fn open_connections(&self) -> usize {
-        self.limit as usize - self.room.available_permits()
+        self.open.receiver_count()
     }
 
     pub async fn run(
@@ -64,7 +69,7 @@ impl Server {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let mut stop = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
         tokio::spawn(self.clone().maintain(signal(SignalKind::hangup())?));
-        self.clients.0.iter().for_each(|client| drop(tokio::spawn(client.policy.clone().watch())));
+        self.clients.all.iter().for_each(|client| drop(tokio::spawn(client.policy.clone().watch())));
         if let Some(admin) = admin {
             say(format_args!("health and metrics are on {}", admin.local_addr()?));
             tokio::spawn(admin::serve(prepare(admin)?, self.clone()));
@@ -90,8 +95,8 @@ impl Server {
                         .map(|client| self.take(client, peer));
                 }
             }
-            self.clients.0.iter().for_each(|client| client.gate.drain());
-            let _ = timeout(limit, self.room.acquire_many(self.limit)).await;
+            self.clients.all.iter().for_each(|client| client.gate.drain());
+            let _ = timeout(limit, self.open.closed()).await;
         };
         tokio::select! {
             () = drain => {}
@@ -111,15 +116,14 @@ impl Server {
     }
 
     fn take(self: &Arc<Self>, client: TcpStream, peer: SocketAddr) {
-        let Ok(place) = self.room.clone().try_acquire_owned() else {
+        if self.open_connections() >= self.limit {
             self.turned_away[TurnedAway::Busy as usize].fetch_add(1, Relaxed);
-            let apology = self.apologies.clone().try_acquire_owned();
-            return drop(
-                apology
-                    .map(|place| tokio::spawn(async move { (TurnedAway::Busy.tell(client).await, place) })),
-            );
-        };
-        let server = self.clone();
+            if let Ok(place) = self.apologies.clone().try_acquire_owned() {
+                tokio::spawn(async move { (TurnedAway::Busy.tell(client).await, place) });
+            }
+            return;
+        }
+        let (server, place) = (self.clone(), self.open.subscribe());
         tokio::spawn(async move {
             if let Err(why) = serve_client(server.clients.clone(), client, peer).await {
                 server.turned_away[why as usize].fetch_add(1, Relaxed);
@@ -128,26 +132,32 @@ impl Server {
         });
     }
 
-    /// Reads tokens again each second, shows repeated denials again each minute, and reloads on SIGHUP.
+    /// Looks at the tokens each second, shows repeated denials again each minute, and reloads on SIGHUP.
     async fn maintain(self: Arc<Self>, mut hangup: tokio::signal::unix::Signal) {
         for second in 1u64.. {
             let (is_asked, server) =
                 (timeout(Duration::from_secs(1), hangup.recv()).await.is_ok(), self.clone());
-            let _ = tokio::task::spawn_blocking(move || {
-                server.clients.read_tokens_again();
-                server
-                    .clients
-                    .0
-                    .iter()
-                    .filter(|_| is_asked)
-                    .for_each(|client| server.audit.say(&client.policy.reload(false).text));
-            })
-            .await;
+            let _ =
+                tokio::task::spawn_blocking(move || server.clients.refresh(&server.audit, is_asked)).await;
             if second.is_multiple_of(60) {
                 self.audit.forget_repeats();
             }
         }
     }
+}
+
+/// How many connections to allow. Each takes two descriptors.
+pub fn limit(asked: Option<u32>) -> usize {
+    crate::run::raise_descriptor_limit();
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let room = (descriptors - SPARE_DESCRIPTORS.min(descriptors / 2)) / 2;
+    let limit = asked.map_or(DEFAULT_LIMIT.min(room), u64::from);
+    if room < asked.map_or(DEFAULT_LIMIT, u64::from) {
+        say(format_args!(
+            "{descriptors} descriptors are enough for only {room} connections. Raise the limit on open files"
+        ));
+    }
+    limit as usize
 }
 
 /// Accepted sockets inherit these options, so they cost nothing for each connection.

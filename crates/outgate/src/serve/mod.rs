@@ -3,6 +3,7 @@
 mod admin;
 mod clients;
 mod listen;
+mod tokens;
 
 use std::fs::File;
 use std::net::{SocketAddr, TcpListener};
@@ -60,9 +61,12 @@ pub struct Flags {
     /// Append one OCSF JSON record for each decision to this file; - is standard output
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// How many connections may be open at once
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
-    max_connections: u32,
+    /// How many connections may be open at once: 10000, or fewer if descriptors are short
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_connections: Option<u32>,
+    /// How long a connection may take over its next request, or a tunnel over its first byte
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+    request_timeout: u32,
     /// How long to keep accepting after SIGTERM, while /readyz fails
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     drain_delay: u32,
@@ -116,8 +120,7 @@ pub fn serve(flags: &Flags) -> Result<u8> {
             "inspection uses a CA made for this start, which clients must trust. Fetch /ca.pem from --admin, or supply --ca-cert and --ca-key",
         );
     }
-    crate::run::raise_descriptor_limit();
-    let server = Arc::new(Server::new(clients, &shared, flags.max_connections));
+    let server = Arc::new(Server::new(clients, &shared, listen::limit(flags.max_connections)));
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
     let drain = [flags.drain_delay, flags.drain_timeout].map(|seconds| Duration::from_secs(seconds.into()));

@@ -27,13 +27,13 @@ pub(crate) struct Forwarder<D> {
 impl<D: Door> Forwarder<D> {
     pub async fn serve(door: Arc<D>, gate: Arc<Gate>, actor: Arc<Actor>, client: TcpStream) {
         let forwarder = Arc::new(Forwarder { door, gate: gate.clone(), actor, current: Mutex::default() });
-        serve_http1(
-            &gate,
-            client,
-            move |request, has_two_lengths| forwarder.clone().forward(request, has_two_lengths),
-            |_| (),
-        )
-        .await;
+        let shared = forwarder.clone();
+        let answer = move |request, has_two_lengths| shared.clone().forward(request, has_two_lengths);
+        serve_http1(&gate, client, answer, |_| ()).await;
+        let last = lock(&forwarder.current).take();
+        if let Some(connection) = last {
+            connection.finish().await;
+        }
     }
 
     async fn forward(self: Arc<Self>, request: Request<Incoming>, has_two_lengths: bool) -> Answer {
@@ -54,9 +54,8 @@ impl<D: Door> Forwarder<D> {
     }
 
     async fn connection_for(&self, head: &hyper::http::request::Parts) -> Result<Arc<Connection>, Failure> {
-        // A connection is one client's, and that client's token may have been withdrawn since.
-        let admitted = self.door.admit(head.headers.get(PROXY_AUTHORIZATION).map(HeaderValue::as_bytes));
-        if !admitted.is_some_and(|(_, gate)| Arc::ptr_eq(gate, &self.gate)) {
+        // A connection is one client's, whatever a load balancer in front sends on it.
+        if !self.door.leads_to(head.headers.get(PROXY_AUTHORIZATION).map(HeaderValue::as_bytes), &self.gate) {
             return Err(TurnedAway::Unauthenticated.failure());
         }
         let (is_tls, default_port) = match head.uri.scheme_str() {

@@ -69,7 +69,13 @@ struct Connection {
 
 impl Connection {
     fn new(gate: Arc<Gate>, server: TcpStream, judged: Arc<Judged>, is_tls: bool) -> Connection {
-        Connection { gate, pool: Pool::new(server, judged.clone()), judged, is_tls, upgraded: Default::default() }
+        Connection {
+            gate,
+            pool: Pool::new(server, judged.clone()),
+            judged,
+            is_tls,
+            upgraded: Default::default(),
+        }
     }
 
     /// An upgraded connection outlasts its HTTP. This waits for it, and ends it if dropped.

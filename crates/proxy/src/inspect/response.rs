@@ -46,7 +46,8 @@ impl Passage {
                 return Err(Fault::upstream("the server switched to a protocol that was not asked for"));
             };
             headers::set_upgrade(&mut head.headers, protocol);
-            tokio::spawn(Upgrade::new(self).relay(client, server, revocation));
+            let connection = self.connection.clone();
+            crate::lock(&connection.upgraded).spawn(Upgrade::new(self).relay(client, server, revocation));
             return Ok(Response::from_parts(head, Either::Left(Full::default())));
         }
         let tools = self.allowed.tool_filter().filter(|_| head.status.is_success());

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -46,21 +46,24 @@ pub struct Relay {
 impl Relay {
     /// `inner` leads into the sandbox.
     pub async fn join(&self, inner: TcpStream, outer: TcpStream) {
-        self.join_checked(inner, outer, None, std::future::pending()).await;
+        self.join_checked(inner, outer, None, None, std::future::pending()).await;
     }
 
     /// Nothing from `inner` is passed on until `check` has accepted its opening. `outer` may speak first.
-    /// Both are reset when `revoked` ends.
+    /// Both are reset when `revoked` ends, or if neither has spoken within `patience`.
     pub(crate) async fn join_checked(
         &self,
-        mut inner: TcpStream,
+        inner: TcpStream,
         mut outer: TcpStream,
         check: Option<Check<'_>>,
+        patience: Option<Duration>,
         revoked: impl Future<Output = ()>,
     ) {
         let sending = self.sending();
+        let (mut inner, has_spoken, received) =
+            (Unfinished(inner, true), AtomicBool::new(false), AtomicU64::new(0));
         let result = {
-            let ((mut from_inner, to_inner), (mut from_outer, to_outer)) = (inner.split(), outer.split());
+            let ((mut from_inner, to_inner), (mut from_outer, to_outer)) = (inner.0.split(), outer.split());
             let (to_inner, to_outer) = (to_inner.as_ref(), to_outer.as_ref());
             let outward = async {
                 let _sending = sending;
@@ -68,21 +71,30 @@ impl Relay {
                     let opening = read_opening(&mut from_inner, check).await.map_err(|_| Broken::Source)?;
                     write_all(to_outer, &opening).await.map_err(|_| Broken::Sink)?;
                 }
+                has_spoken.store(true, Relaxed);
                 keep_alive(to_outer);
                 self.pump(&mut from_inner, to_outer, &self.bytes_sent).await
             };
-            let inward = async { self.pump(&mut from_outer, to_inner, &AtomicU64::new(0)).await };
+            let inward = async { self.pump(&mut from_outer, to_inner, &received).await };
+            let silent = async {
+                if let Some(patience) = patience {
+                    tokio::time::sleep(patience).await;
+                }
+                if patience.is_none() || has_spoken.load(Relaxed) || received.load(Relaxed) > 0 {
+                    std::future::pending().await
+                }
+            };
             tokio::select! {
                 biased;
                 () = revoked => Err(Broken::Source),
                 result = both(outward, inward, to_inner) => result,
+                () = silent => Err(Broken::Source),
             }
         };
         // A broken stream must not look like a complete one.
+        inner.1 = result.is_err();
         if result.is_err() {
-            for stream in [&inner, &outer] {
-                let _ = stream.set_zero_linger();
-            }
+            let _ = outer.set_zero_linger();
         }
     }
 
@@ -118,6 +130,17 @@ impl Relay {
             if length == COPY_BYTES {
                 self.pipes.splice(from.as_ref(), to, count).await?;
             }
+        }
+    }
+}
+
+/// A stream that is reset if it is dropped while the flag is set, as when its relay is cancelled.
+struct Unfinished(TcpStream, bool);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if self.1 {
+            let _ = self.0.set_zero_linger();
         }
     }
 }
