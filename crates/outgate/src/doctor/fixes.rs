@@ -9,11 +9,12 @@ use super::surroundings::Surroundings;
 
 const CONTAINER: &str = "\
 Docker's and Kubernetes' defaults block user namespaces, mounts and a fresh /proc. No capability is needed;
-start the container as a non-root user with:
+start the container as a non-root user, with the profile in outgate's deploy/seccomp:
 
-  --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
+  --security-opt seccomp=outgate-run.json --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 
-In a pod, that is Unconfined seccomp and AppArmor profiles, `hostUsers: false` and `procMount: Unmasked`.";
+In a pod, that is a Localhost seccomp profile, Unconfined AppArmor, `hostUsers: false` and `procMount: Unmasked`.
+Where those are not yours to set, put `outgate serve` between the container and the network. See docs/ci.md.";
 
 const SECCOMP: &str = "\
 A seccomp filter already applies to outgate, from a container runtime or a systemd unit (RestrictNamespaces=,
@@ -79,6 +80,8 @@ fn fixes(step: Step, cause: ErrorKind, here: &Surroundings) -> Vec<String> {
         Step::Namespaces if here.user_namespaces_disabled => one(DISABLED),
         Step::Inspect if here.yama_forbids => one(YAMA),
         Step::Proc => one(CONTAINER),
+        // The sandbox's network is set up through /proc/sys.
+        Step::Network if cause == ErrorKind::ReadOnlyFilesystem => one(CONTAINER),
         _ if !is_refused && cause != ErrorKind::Unsupported => Vec::new(),
         _ => {
             let filter =
