@@ -1,7 +1,11 @@
 //! Where outgate keeps what lasts from run to run.
 
 use std::env;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -10,6 +14,18 @@ pub fn directory() -> Result<PathBuf> {
     let base =
         chosen.or_else(|| Some(env::home_dir()?.join(".local/state")).filter(|path| path.is_absolute()));
     Ok(base.context("there is no home directory to keep state in. Set XDG_STATE_HOME")?.join("outgate"))
+}
+
+/// Bytes that cannot be guessed, and are the same for every run in one project.
+pub fn seed(state: &Path, project: &Path) -> io::Result<Vec<u8>> {
+    let mut file =
+        File::options().read(true).append(true).create(true).mode(0o600).open(state.join("seed"))?;
+    file.lock()?;
+    let mut seed = Vec::new();
+    let mut missing = vec![0; 32_usize.saturating_sub(file.read_to_end(&mut seed)?)];
+    File::open("/dev/urandom")?.read_exact(&mut missing)?;
+    file.write_all(&missing)?;
+    Ok([&seed, &missing, project.as_os_str().as_bytes()].concat())
 }
 
 /// A project is a working directory.

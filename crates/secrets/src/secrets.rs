@@ -22,11 +22,17 @@ pub(crate) struct Secret {
 impl Secrets {
     /// Reads every value, running commands one after another. It starts no thread.
     pub fn load(specs: &[Spec]) -> Result<Self, Error> {
+        Self::load_seeded(specs, None)
+    }
+
+    /// The same seed gives the same placeholders, which a program may therefore save.
+    pub fn load_seeded(specs: &[Spec], seed: Option<&[u8]>) -> Result<Self, Error> {
         let mut secrets = Self::default();
         for Spec { name, .. } in specs {
             if !secrets.0.iter().any(|secret| secret.name == *name) {
                 let bindings = specs.iter().filter(|spec| spec.name == *name).cloned().map(Arc::new);
-                let secret = Secret::load(name, bindings.collect()).map_err(|problem| problem.of(name))?;
+                let secret =
+                    Secret::load(name, bindings.collect(), seed).map_err(|problem| problem.of(name))?;
                 secrets.0.push(secret.into());
             }
         }
@@ -84,12 +90,12 @@ impl fmt::Debug for Secrets {
 }
 
 impl Secret {
-    fn load(name: &str, bindings: Vec<Arc<Spec>>) -> Result<Self, Problem> {
+    fn load(name: &str, bindings: Vec<Arc<Spec>>, seed: Option<&[u8]>) -> Result<Self, Problem> {
         let origin = agreed(&bindings, "where the value comes from", |spec| spec.origin.as_ref())?;
         let prefix = agreed(&bindings, "the prefix", |spec| spec.prefix.as_deref())?;
         let same_length = bindings.iter().any(|spec| spec.same_length);
         let source = Source::load(name, origin.cloned())?;
-        let placeholder = placeholder::new(source.known().current(), prefix, same_length)?;
+        let placeholder = placeholder::new((name, seed), source.known().current(), prefix, same_length)?;
         Ok(Self { name: name.into(), placeholder, source: source.into(), bindings })
     }
 

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use outgate_advisor::{Scope, Store};
 use outgate_policy::{Destination, Policy};
 use outgate_proxy::Inspector;
@@ -47,8 +47,8 @@ impl Flags {
         view: &mut View,
         environment: &mut Environment,
     ) -> Result<Inspector> {
-        let (authority, verifier, secrets) =
-            (Authority::new()?, Verifier::new(&self.authorities)?, Secrets::load(&self.out_of_reach(view)?)?);
+        let (authority, verifier) = (Authority::new()?, Verifier::new(&self.authorities)?);
+        let secrets = self.load_secrets(state, view)?;
         self.secrets.iter().for_each(|spec| warn_if_unread(spec, policy));
         let is_thorough = policy.inspects()
             || !secrets.is_empty()
@@ -58,6 +58,16 @@ impl Flags {
         stores.files.into_iter().for_each(|(path, contents)| view.provide(&path, contents));
         stores.variables.into_iter().for_each(|(name, value)| environment.set(name, value));
         Ok(Inspector { authority: authority.into(), verifier: verifier.into(), secrets })
+    }
+
+    /// Agents save the key that they are given, so a project's placeholders last from run to run.
+    fn load_secrets(&self, state: &Path, view: &View) -> Result<Secrets> {
+        if self.secrets.is_empty() {
+            return Ok(Secrets::default());
+        }
+        let seed = crate::state::seed(state, &crate::state::project()?)
+            .with_context(|| format!("could not keep the placeholders' seed in {}", state.display()))?;
+        Ok(Secrets::load_seeded(&self.out_of_reach(view)?, Some(&seed))?)
     }
 
     /// The secrets, if the sandbox can neither read their files nor supply what their commands run.
