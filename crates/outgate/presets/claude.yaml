@@ -3,7 +3,7 @@
 #   outgate run --preset claude -- claude
 #
 # Keep a key outside with: --secret ANTHROPIC_API_KEY@api.anthropic.com
-# Hosts: "Network access requirements" in code.claude.com/docs/en/network-config, less updates and telemetry.
+# Hosts: "Network access requirements" in code.claude.com/docs/en/network-config, less updates, plugins and the changelog.
 version: 1
 network_policies:
   claude:

@@ -1,7 +1,10 @@
 # Codex: OpenAI's API, and logging in with ChatGPT
 #
-#   outgate run --preset codex -- codex
+#   outgate run --preset codex -- codex --no-daemon --sandbox danger-full-access
 #
+# Codex's own sandbox cannot start inside outgate's, which then does the confining.
+# Keep a key outside with: --secret OPENAI_API_KEY@api.openai.com
+# For a login in the browser, add: --publish 1455
 # Hosts: the defaults in the program of @openai/codex, less updates and telemetry.
 version: 1
 network_policies:

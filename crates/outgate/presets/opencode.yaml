@@ -2,6 +2,7 @@
 #
 #   outgate run --preset opencode -- opencode
 #
+# Keep a key outside with: --secret OPENCODE_API_KEY@opencode.ai
 # For another provider, add its preset or host, such as --preset claude or --allow openrouter.ai.
 # Hosts: the defaults in the program of opencode-ai, less sharing and updates.
 version: 1
@@ -11,4 +12,4 @@ network_policies:
     binaries: [{path: "/**"}]
     endpoints:
       - {host: opencode.ai, port: 443, allowed_ips: [public]}
-      - {host: models.dev, port: 443, allowed_ips: [public]}
+      - {host: models.opencode.ai, port: 443, allowed_ips: [public]}
