@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use if_addrs::IfAddr;
 use ipnet::IpNet;
-use outgate_policy::{Destination, Host, Name, Permit};
-use tokio::sync::OnceCell;
+use outgate_policy::{Destination, Grant, Host, Name, Permit};
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::time::timeout;
 
 use crate::lock;
 
@@ -17,6 +18,11 @@ use crate::lock;
 const LIFETIME: Duration = Duration::from_secs(1);
 /// With this many names cached, the expired ones are dropped.
 const SWEEP_AT: usize = 256;
+/// A lookup takes a thread and cannot be cancelled. Names that the command chose get only this many,
+/// so that a silent name server for them leaves threads for the names in the policy.
+const CHOSEN_AT_ONCE: usize = 32;
+const MAX_QUEUE_TIME: Duration = Duration::from_secs(10);
+static CHOSEN: Semaphore = Semaphore::const_new(CHOSEN_AT_ONCE);
 
 /// Asks the system resolver, and blocks. Only a permit can cause a lookup.
 pub fn lookup(permit: &Permit) -> io::Result<Vec<IpAddr>> {
@@ -60,21 +66,27 @@ pub struct Resolver {
 
 impl Resolver {
     pub async fn addresses(&self, permit: &Permit) -> io::Result<Arc<[IpAddr]>> {
-        self.of(&permit.destination().host).await
+        self.of(&permit.destination().host, !permit.grants().any(Grant::is_exact)).await
     }
 
     /// The user named the upstream proxy, so it needs no permit.
     pub async fn of_proxy(&self, proxy: &Destination) -> io::Result<Arc<[IpAddr]>> {
-        self.of(&proxy.host).await
+        self.of(&proxy.host, false).await
     }
 
-    async fn of(&self, host: &Host) -> io::Result<Arc<[IpAddr]>> {
+    async fn of(&self, host: &Host, is_chosen: bool) -> io::Result<Arc<[IpAddr]>> {
         let Host::Name(name) = host else { return ask_system(host).map(Arc::from) };
         let slot = self.slot(name);
         let (_, answer) = slot
             .get_or_init(async || {
                 let host = host.clone();
-                let answer = tokio::task::spawn_blocking(move || ask_system(&host)).await;
+                let Ok(place) = timeout(MAX_QUEUE_TIME, CHOSEN.acquire_many(is_chosen.into())).await else {
+                    return (
+                        Instant::now(),
+                        Err(format!("could not resolve {name}: too many lookups are waiting")),
+                    );
+                };
+                let answer = tokio::task::spawn_blocking(move || (ask_system(&host), drop(place)).0).await;
                 let answer = answer.unwrap_or_else(|error| Err(error.into()));
                 (Instant::now(), answer.map(Arc::from).map_err(|error| error.to_string()))
             })

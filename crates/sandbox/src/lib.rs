@@ -20,7 +20,7 @@ mod sys;
 mod view;
 
 pub use account::Account;
-pub use capture::{Attempt, Caller, Capture, InnerSockets, Program, Trace, Traced};
+pub use capture::{Attempt, Caller, Capture, Captured, InnerSockets, Program, Trace, Traced};
 pub use environment::Environment;
 pub use error::{Error, Step};
 pub use git::{GitChanges, GitWatch};
@@ -28,5 +28,6 @@ pub use inside::network::{STAND_IN_PREFIX, STAND_INS};
 pub use job::{Job, Outcome};
 pub use kernel::Kernel;
 pub use launch::{Running, Sandbox, Started};
+pub use view::grants::{SCRATCH, SYSTEM, is_private};
 pub use view::resolve::steps_to;
 pub use view::{Access, Grant, Note, View, ViewRequest};

@@ -1,6 +1,7 @@
 //! Joins the sandbox's captured connections and DNS queries to the gate.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
@@ -8,7 +9,7 @@ use outgate_advisor::Api;
 use outgate_audit::{Actor, Event, Verdict};
 use outgate_policy::{Destination, Engine, Executable, FileId, Host, Integrity};
 use outgate_proxy::{Gate, Meaning, Stub, Upstream};
-use outgate_sandbox::{Attempt, Caller, Capture, Program, STAND_IN_PREFIX, STAND_INS};
+use outgate_sandbox::{Attempt, Caller, Capture, Captured, Program, STAND_IN_PREFIX, STAND_INS};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
@@ -46,7 +47,14 @@ impl Server {
         tokio::spawn(stub.clone().serve_tcp(dns_tcp));
         let server = Arc::new(self);
         tokio::spawn(async move {
-            while let Some((attempt, caller)) = capture.next().await? {
+            while let Some(captured) = capture.next().await? {
+                let (attempt, caller) = match captured {
+                    Captured::Attempt(attempt, caller) => (attempt, caller),
+                    Captured::Lost { target, pid, error } => {
+                        server.record_lost(stub.meaning(target.ip()), target, pid, &error);
+                        continue;
+                    }
+                };
                 let (server, meaning) = (server.clone(), stub.meaning(attempt.target.ip()));
                 // Boxed, so that an open tunnel does not keep the memory that opening it took.
                 let opening = Box::pin(server.clone().open(attempt, Arc::new(actor(caller)), meaning));
@@ -58,6 +66,13 @@ impl Server {
             }
             Ok(())
         })
+    }
+
+    fn record_lost(&self, meaning: Meaning, target: SocketAddr, pid: u32, error: &io::Error) {
+        let host = if let Meaning::Host(host) = meaning { host } else { Host::Ip(target.ip()) };
+        let actor = Arc::new(actor(Caller { pid, lineage: Vec::new() }));
+        let verdict = Verdict::Failed { reason: format!("{error}; raise outgate's limit with `ulimit -Hn`") };
+        self.gate.audit.record(Event::new(actor, Destination { host, port: target.port() }, verdict));
     }
 
     async fn open(

@@ -66,3 +66,28 @@ fn a_damaged_newer_or_removed_store_opens_nothing() {
         assert_eq!(std::fs::read(&path).unwrap(), contents);
     }
 }
+
+/// The file was written by the first release, for the project `/`. It never changes.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let bed = Bed::new();
+    bed.write(bed.state().join("outgate/advisor.db"), include_bytes!("format-1.db"));
+    let statuses: Vec<_> = bed.proposals().iter().map(|proposal| proposal.get("status")).collect();
+    assert_eq!(statuses.join(" "), "pending approved approved approved rejected rejected approved");
+    bed.advisor("show 5").stdout_has("use the mirror");
+
+    for (target, address, method, status) in [
+        ("pending.example.com", "93.184.216.34", "GET", 1),
+        ("paste.example.net", "93.184.216.34", "GET", 0),
+        ("paste.example.net", "10.0.1.42", "GET", 1),
+        ("mcp-internal.corp.example.com", "10.9.9.9", "GET", 0),
+        ("admin.tools.example.com", "10.0.1.9", "GET", 0),
+        ("admin.tools.example.com", "10.0.2.9", "GET", 1),
+        ("revoked.example.com", "93.184.216.34", "GET", 1),
+        ("docs.example.com", "93.184.216.34", "GET", 0),
+        ("docs.example.com", "93.184.216.34", "POST", 1),
+    ] {
+        let mut explain = bed.outgate(&["explain", "--resolves-to", address, "--method", method]);
+        explain.arg(format!("https://{target}:8443/")).current_dir("/").run().exits(status);
+    }
+}

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags, fstatvfs};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::stamp::Stamp;
@@ -64,6 +65,13 @@ fn family_from_status(thread: u32) -> io::Result<(u32, u32)> {
     field("Tgid:").zip(field("PPid:")).ok_or_else(|| io::ErrorKind::InvalidData.into())
 }
 
+fn known<T>(result: io::Result<T>) -> Result<Option<T>, Errno> {
+    match result.as_ref().err().and_then(Errno::from_io_error) {
+        Some(error @ (Errno::MFILE | Errno::NFILE)) => Err(error),
+        _ => Ok(result.ok()),
+    }
+}
+
 pub struct Identifier {
     pub init: u32,
     /// The command's uid on the host.
@@ -72,20 +80,23 @@ pub struct Identifier {
 }
 
 impl Identifier {
-    pub fn identify(&self, process: &Process) -> Caller {
-        let (Ok((pid, mut parent)), Ok(own)) = (process.family(), self.program(process.thread)) else {
-            return Caller { pid: process.thread, lineage: Vec::new() };
+    /// Fails only for want of descriptors, which says nothing about the caller.
+    pub fn identify(&self, process: &Process) -> Result<Caller, Errno> {
+        let (Some((pid, mut parent)), Some(own)) =
+            (known(process.family())?, known(self.program(process.thread))?)
+        else {
+            return Ok(Caller { pid: process.thread, lineage: Vec::new() });
         };
         let mut lineage = vec![own];
         for _ in 0..MAX_ANCESTORS {
-            let ancestor = Pid::from_raw(parent as i32).filter(|_| parent != self.init);
-            let Some(Ok(ancestor)) = ancestor.map(Process::of_thread) else { break };
-            lineage.extend(self.program(parent));
+            let Some(ancestor) = Pid::from_raw(parent as i32).filter(|_| parent != self.init) else { break };
+            let Some(ancestor) = known(Process::of_thread(ancestor))? else { break };
+            lineage.extend(known(self.program(parent))?);
             // Read after the executable, this also shows that the id still meant the same process.
-            let Ok((_, next)) = ancestor.family() else { break };
+            let Some((_, next)) = known(ancestor.family())? else { break };
             parent = next;
         }
-        Caller { pid, lineage }
+        Ok(Caller { pid, lineage })
     }
 
     /// The path and the metadata come from one descriptor, so an `exec` cannot come between them.

@@ -1,11 +1,13 @@
 //! A `connect` that stays inside the sandbox, or goes to a Unix socket.
 
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::io::Errno;
-use rustix::net::sockopt;
+use rustix::net::{getpeername, sockopt};
 use tokio::io::Interest;
 
 use super::call::{Address, Call, errno, without_blocking};
@@ -14,6 +16,7 @@ use crate::{Kernel, sys};
 
 pub struct Local {
     unix: Arc<UnixSockets>,
+    recent: Recent,
     /// The kernel keeps the caller from the host's Unix sockets. Otherwise no call may proceed, since
     /// another thread could swap the socket or the address after the supervisor has looked.
     pub may_proceed: bool,
@@ -21,7 +24,11 @@ pub struct Local {
 
 impl Local {
     pub fn new(unix: UnixSockets, kernel: Kernel) -> Local {
-        Local { unix: Arc::new(unix), may_proceed: kernel.landlock_guards_sockets() }
+        Local {
+            unix: Arc::new(unix),
+            recent: Recent::default(),
+            may_proceed: kernel.landlock_guards_sockets(),
+        }
     }
 
     pub fn connect<T>(&self, call: Call, address: Address) -> Option<T> {
@@ -34,8 +41,13 @@ impl Local {
             Ok((_, socket)) => socket,
             Err(error) => return call.fail(error),
         };
+        let key = self.recent.key(&socket, &address);
         if sockopt::socket_domain(&socket) == Ok(rustix::net::AddressFamily::UNIX) {
-            self.unix.connect(call, socket, address);
+            // Noted beforehand, because the call may come again while a thread still works on it.
+            if getpeername(&socket).is_err() {
+                self.recent.note(key);
+            }
+            self.unix.connect(call, socket, address, self.recent.has(key));
             return None;
         }
         let start = || sys::connect_raw(socket.as_fd(), address.bytes()).map_err(|error| errno(&error));
@@ -43,9 +55,50 @@ impl Local {
             (Err(Errno::INPROGRESS | Errno::ALREADY), true) => drop(tokio::spawn(async move {
                 call.answer(connected(&socket).await.map_err(|error| errno(&error)));
             })),
+            (Ok(()), _) => {
+                self.recent.note(key);
+                call.answer(Ok(()));
+            }
+            (Err(Errno::ISCONN), _) if self.recent.has(key) => call.answer(Ok(())),
             (result, _) => call.answer(result),
         }
         None
+    }
+}
+
+/// The latest connections made for callers.
+///
+/// A signal can restart a call after its work is done, even as the kernel accepts the answer. The caller
+/// has asked only once, so it must hear of success, and not `EISCONN`.
+#[derive(Default)]
+struct Recent {
+    hasher: RandomState,
+    keys: Mutex<VecDeque<Key>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Key {
+    socket: Option<u64>,
+    address: u64,
+}
+
+impl Recent {
+    const LENGTH: usize = 1024;
+
+    fn key(&self, socket: &OwnedFd, address: &Address) -> Key {
+        Key { socket: sockopt::socket_cookie(socket).ok(), address: self.hasher.hash_one(address.bytes()) }
+    }
+
+    fn note(&self, key: Key) {
+        let mut keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        keys.truncate(Self::LENGTH - 1);
+        keys.push_front(key);
+    }
+
+    /// Only the last address counts, since the socket may have failed to reach earlier ones.
+    fn has(&self, key: Key) -> bool {
+        let keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        keys.iter().find(|noted| noted.socket == key.socket) == Some(&key)
     }
 }
 
@@ -54,5 +107,5 @@ pub async fn connected(socket: &OwnedFd) -> io::Result<()> {
     drop(sys::watch(socket.try_clone()?, Interest::WRITABLE)?.writable().await?);
     sockopt::socket_error(socket)??;
     // Another waiter may have taken the error.
-    rustix::net::getpeername(socket).map(drop).map_err(|_| Errno::CONNRESET.into())
+    getpeername(socket).map(drop).map_err(|_| Errno::CONNRESET.into())
 }

@@ -60,6 +60,16 @@ impl Surroundings {
     }
 }
 
+pub enum Captured {
+    Attempt(Attempt, Caller),
+    /// A connection that has failed already, because outgate had no descriptor to take it with.
+    Lost {
+        target: SocketAddr,
+        pid: u32,
+        error: io::Error,
+    },
+}
+
 pub struct Capture {
     notifications: Arc<AsyncFd<OwnedFd>>,
     identifier: Identifier,
@@ -89,7 +99,7 @@ impl Capture {
     }
 
     /// The next TCP connection that would leave, or `None` once nothing runs inside.
-    pub async fn next(&self) -> io::Result<Option<(Attempt, Caller)>> {
+    pub async fn next(&self) -> io::Result<Option<Captured>> {
         loop {
             let mut ready = self.notifications.readable().await?;
             // Receiving blocks, and readiness is reported only when it changes.
@@ -111,7 +121,7 @@ impl Capture {
     }
 
     /// Answers every call but an attempt to leave.
-    fn sort(&self, call: Call) -> Option<(Attempt, Caller)> {
+    fn sort(&self, call: Call) -> Option<Captured> {
         if call.number() != libc::SYS_connect {
             self.trace.note_file(&call);
             call.proceed();
@@ -137,10 +147,10 @@ impl Capture {
         target.ip() != STAND_INS && self.host_ports.contains(&target.port())
     }
 
-    fn capture(&self, call: Call, address: Address, target: SocketAddr) -> Option<(Attempt, Caller)> {
+    fn capture(&self, call: Call, address: Address, target: SocketAddr) -> Option<Captured> {
         let (process, socket) = match call.socket() {
             Ok(found) => found,
-            Err(error) => return call.fail(error),
+            Err(error) => return lose(call, target, error),
         };
         match sys::tcp_state(socket.as_fd()) {
             Some(TcpState::Closed) => {}
@@ -153,10 +163,13 @@ impl Capture {
         if let Ok(Err(error)) = sockopt::socket_error(&socket) {
             return call.fail(error);
         }
-        let caller = self.identifier.identify(&process);
+        let caller = match self.identifier.identify(&process) {
+            Ok(caller) => caller,
+            Err(error) => return lose(call, target, error),
+        };
         self.trace.note_caller(&caller);
         call.is_waiting().then(|| {
-            (
+            Captured::Attempt(
                 Attempt::new(
                     call,
                     socket,
@@ -169,6 +182,12 @@ impl Capture {
             )
         })
     }
+}
+
+fn lose(call: Call, target: SocketAddr, error: Errno) -> Option<Captured> {
+    let pid = call.thread().as_raw_pid() as u32;
+    call.answer(Err(error));
+    matches!(error, Errno::MFILE | Errno::NFILE).then(|| Captured::Lost { target, pid, error: error.into() })
 }
 
 /// Whether an address is the sandbox itself.

@@ -44,15 +44,18 @@ impl UnixSockets {
         self.granted.contains(&(socket.st_dev, socket.st_ino))
     }
 
-    pub fn connect(self: &Arc<Self>, call: Call, socket: OwnedFd, address: Address) {
+    /// With `is_own_work`, a socket that is connected already was connected for this very call.
+    pub fn connect(self: &Arc<Self>, call: Call, socket: OwnedFd, address: Address, is_own_work: bool) {
         if Arc::strong_count(self) > MAX_WAITING {
             return call.answer(Err(Errno::AGAIN));
         }
         let this = self.clone();
         // The thread ends with the call, because it may take on the command's ids.
         let _ = std::thread::Builder::new().spawn(move || {
-            let result = this.connect_now(&call, &socket, &address);
-            call.answer(result.map_err(|error| errno(&error)));
+            match this.connect_now(&call, &socket, &address).map_err(|error| errno(&error)) {
+                Err(Errno::ISCONN) if is_own_work => call.answer(Ok(())),
+                result => call.answer(result),
+            }
         });
     }
 
