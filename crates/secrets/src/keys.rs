@@ -131,7 +131,7 @@ impl Keys {
             let (scheme, token) = value.split_at_checked(BASIC.len())?;
             let token = scheme.eq_ignore_ascii_case(BASIC).then(|| token.trim_ascii())?;
             let filled = STANDARD.encode(swap(&STANDARD_PAD_INDIFFERENT.decode(token).ok()?)?);
-            lock(&self.0.sent).push([Form::new(filled.as_bytes(), token)].into());
+            lock(&self.0.sent).push([Form::new(&filled, token)].into());
             Some([scheme, filled.as_bytes()].concat())
         })
     }

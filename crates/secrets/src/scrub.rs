@@ -28,10 +28,8 @@ impl Scrubber {
         let raw = if self.held.is_empty() { chunk } else { [&self.held, &chunk[..]].concat().into() };
         let mut scrubbed = (self.held != self.held_scrubbed)
             .then(|| [&self.held_scrubbed, &raw[self.held.len()..]].concat());
-        self.replace(&raw, &mut scrubbed);
+        let safe = self.replace(&raw, &mut scrubbed).unwrap_or(raw.len());
         let mut out = scrubbed.map_or_else(|| raw.clone(), Bytes::from);
-
-        let safe = self.forms().filter_map(|form| unfinished(&raw, form)).min().unwrap_or(raw.len());
         raw[safe..].clone_into(&mut self.held);
         out[safe..].clone_into(&mut self.held_scrubbed);
         out.truncate(safe);
@@ -62,21 +60,12 @@ impl Scrubber {
 
     /// Names have lost their letter case.
     fn occurs_in_name(&self, name: &str) -> bool {
-        self.forms().map(|form| form.finder.needle()).any(|needle| {
-            name.as_bytes().windows(needle.len()).any(|window| window.eq_ignore_ascii_case(needle))
-        })
+        self.forms().any(|form| form.occurs_in_any_case(name.as_bytes()))
     }
 
-    /// Copies `raw` into `scrubbed` only at the first match. Searching `raw` finds overlapping forms too.
-    fn replace(&self, raw: &[u8], scrubbed: &mut Option<Vec<u8>>) {
-        for Form { finder, replacement } in self.forms() {
-            let mut from = 0;
-            while let Some(at) = finder.find(&raw[from..]).map(|found| from + found) {
-                scrubbed.get_or_insert_with(|| raw.into())[at..][..replacement.len()]
-                    .copy_from_slice(replacement);
-                from = at + 1;
-            }
-        }
+    /// Searching `raw` finds overlapping forms too. Returns where the bytes start that must be held back.
+    fn replace(&self, raw: &[u8], scrubbed: &mut Option<Vec<u8>>) -> Option<usize> {
+        self.forms().filter_map(|form| form.replace(raw, scrubbed)).min()
     }
 
     fn forms(&self) -> impl Iterator<Item = &Form> {
@@ -88,13 +77,4 @@ impl fmt::Debug for Scrubber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scrubber").finish_non_exhaustive()
     }
-}
-
-/// Where the longest end of `text` starts that more bytes could make into `form`.
-fn unfinished(text: &[u8], form: &Form) -> Option<usize> {
-    let needle = form.finder.needle();
-    let from = text.len().saturating_sub(needle.len() - 1);
-    memchr::memchr_iter(needle[0], &text[from..])
-        .map(|at| from + at)
-        .find(|&at| needle.starts_with(&text[at..]))
 }

@@ -9,6 +9,7 @@ pub const MIN_BYTES: usize = 8;
 pub const MAX_BYTES: usize = 16 * 1024;
 /// Each costs a few more passes over every response.
 const REPLACED_VALUES: usize = 4;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Text that is safe to put in a request and to mask in a response.
 pub struct Value {
@@ -22,7 +23,7 @@ pub struct History(Arc<[Arc<Value>]>);
 
 impl Value {
     /// Enough of a file or an output to tell that it is too long.
-    pub const READ_LIMIT: usize = MAX_BYTES + "\r\n".len() + 1;
+    pub const READ_LIMIT: usize = BYTE_ORDER_MARK.len() + MAX_BYTES + "\r\n".len() + 1;
 
     pub fn new(bytes: Vec<u8>) -> Result<Self, Problem> {
         if bytes.len() > MAX_BYTES {
@@ -44,6 +45,9 @@ impl Value {
 
     /// Reads a file's contents or a command's output.
     pub fn from_line(mut bytes: Vec<u8>) -> Result<Self, Problem> {
+        if bytes.starts_with(BYTE_ORDER_MARK) {
+            bytes.drain(..BYTE_ORDER_MARK.len());
+        }
         if bytes.pop_if(|last| *last == b'\n').is_some() {
             bytes.pop_if(|last| *last == b'\r');
         }

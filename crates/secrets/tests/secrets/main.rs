@@ -1,6 +1,7 @@
 //! The crate as the proxy uses it.
 
 mod fill;
+mod properties;
 mod scrub;
 mod sign;
 mod source;

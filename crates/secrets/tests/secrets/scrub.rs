@@ -46,6 +46,22 @@ print(json.dumps(v)[1:-1], json.dumps(v, ensure_ascii=False)[1:-1], sep='\\n')";
 }
 
 #[test]
+fn encoders_that_escape_other_characters_are_masked() {
+    for (value, echo) in [
+        ("abc8Q~d*e.f-123", "abc8Q%7Ed*e.f-123"), // URLSearchParams, Java's URLEncoder
+        ("wJal/K7MD+bPx=", "wJal%2FK7MD+bPx="),   // Go's PathEscape
+        ("wJal/K7MD+bPx=", "wJal/K7MD&#43;bPx="), // Go's html/template
+        ("wJal/K7MD+bPx=", "wJal%252FK7MD%252BbPx%253D"), // A URL inside a URL
+        ("wJal/K7MD+bPx=", r"wJal\\\/K7MD+bPx="), // JSON inside JSON
+        ("it's<a>secret", "it&#x27;s&lt;a&gt;secret"), // Python's html.escape
+        ("it's<a>secret", "it's&lt;a&gt;secret"), // XML text
+        ("ghp_0123456789", "ghp%5F0123456789"),
+    ] {
+        assert_eq!(scrubbed(&Run::new(&[("A@a.example", value)]).keys(), echo), mask(echo));
+    }
+}
+
+#[test]
 fn headers_are_scrubbed() {
     let keys = Run::new(&[("A@a.example", "Mixed-Case-Value")]).keys();
     let sent = [("location", "/"), ("location", "/?k=Mixed-Case-Value"), ("x-Mixed-Case-Value", "1")];

@@ -105,3 +105,9 @@ fn nothing_shows_a_command_or_its_output() {
     assert!(!format!("{error} {error:?} {secrets:?} {keys:?} {:?}", keys.scrubber()).contains(VALUE));
     assert!(load("A@a.example,command=yes").unwrap_err().to_string().contains("longer than"));
 }
+
+#[test]
+fn a_file_saved_on_windows_gives_the_same_value() {
+    let run = Run::new(&[("A@a.example", &format!("\u{feff}{VALUE}\r\n"))]);
+    assert_eq!(filled(&run.keys(), "x-api-key", run.placeholder("A")), VALUE);
+}
