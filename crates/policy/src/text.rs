@@ -48,7 +48,7 @@ pub(crate) fn nearest<'o>(word: &str, options: impl IntoIterator<Item = &'o str>
     options
         .into_iter()
         .map(|option| (strsim::osa_distance(&word, &fold(option)), option))
-        .filter(|(distance, option)| *distance <= (option.len().max(word.len()) + 1) / 3)
+        .filter(|(distance, option)| *distance <= (option.len().max(word.chars().count()) + 1) / 3)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, option)| option)
 }

@@ -19,6 +19,7 @@ fn broken_files() {
         ("\u{feff}# only a comment\n---\n", "the policy is empty"),
         ("hello", "expected a mapping, found `hello`"),
         ("version: 1\nversion: 1", "duplicate key `version`"),
+        (&*endpoint("host: a.example, port: 1, protocol: ｒｅｓｔ"), "write one of"),
         ("version: 1\nmetadata: &a {}\nprocess: {<<: *a}", "merge key"),
         ("version: 1\n---\nversion: 1", "a second YAML document"),
         ("version: 1\nprocess: !include other.yaml", "YAML tags"),

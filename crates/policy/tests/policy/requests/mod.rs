@@ -5,6 +5,7 @@ mod combining;
 mod globs;
 mod graphql;
 mod mcp;
+mod mutations;
 mod redaction;
 mod refusals;
 mod rest;
@@ -16,8 +17,8 @@ use http::{HeaderMap, HeaderName};
 use outgate_policy::*;
 use serde_json::{Value, json};
 
+use self::Outcome::*;
 use crate::support::*;
-use Outcome::*;
 
 const HOST: &str = "api.example";
 const PROPOSED: &str = "advisor_proposed: true";
