@@ -12,6 +12,7 @@ fn a_refusal_is_json_in_every_version() {
     for (start, port) in [
         ("--http1.1 https", "443"),
         ("--http2 https", "443"),
+        ("--http1.0 https", "443"),
         ("--http1.0 http", "80"),
         ("--http2-prior-knowledge http", "80"),
     ] {

@@ -133,7 +133,7 @@ impl Leaves {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(leaf)));
-        config.alpn_protocols = vec![H2.into(), HTTP1.into()];
+        config.alpn_protocols = vec![H2.into(), HTTP1.into(), b"http/1.0".into()];
         config.session_storage = self.sessions.clone();
         Ok(config)
     }
