@@ -3,10 +3,16 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use clap::error::{ContextKind, ContextValue};
 use outgate_audit::inert;
 
 pub fn out(text: impl Display) {
     let _ = io::stdout().write_all(text.to_string().as_bytes());
+}
+
+/// One JSON document on standard output.
+pub fn out_json(value: &serde_json::Value) {
+    out(json_text(&format!("{value:#}\n")));
 }
 
 pub fn err(text: impl Display) {
@@ -55,4 +61,14 @@ pub fn json_text(json: &str) -> String {
     } else {
         json.encode_utf16().map(escape).collect()
     }
+}
+
+/// Keeps an error from quoting a `--secret`, which may hold the value by mistake or a password in its command.
+pub fn without_secret(mut error: clap::Error) -> clap::Error {
+    if error.get(ContextKind::InvalidArg).is_some_and(|flag| flag.to_string().starts_with("--secret "))
+        && error.kind() == clap::error::ErrorKind::ValueValidation
+    {
+        error.insert(ContextKind::InvalidValue, ContextValue::String("...".into()));
+    }
+    error
 }

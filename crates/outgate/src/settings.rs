@@ -14,11 +14,12 @@ use outgate_audit::inert;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::output::err;
+use crate::output::{err, without_secret};
 use crate::policies::read_file;
 
 const MACHINE: &str = "/etc/outgate";
 const FILE: &str = "settings.yaml";
+const MAX_KEY_BYTES: usize = 256;
 /// The flags whose values are paths, and those of them whose files govern a run.
 const PATHS: [&str; 8] = ["policy", "rego", "ca", "log", "learn", "read", "write", "socket"];
 const GOVERNING: [&str; 3] = ["policy", "rego", "ca"];
@@ -131,6 +132,7 @@ impl Settings {
         };
         let mut arguments = Vec::new();
         for (key, value) in section {
+            ensure!(key.len() <= MAX_KEY_BYTES, "the key `{key:.40}...` is too long to be a flag");
             let name = key.trim_start_matches('-').replace('_', "-").to_lowercase();
             if !has(run, &name) || ["profile", "no-settings"].contains(&&*name) {
                 let names = run.get_arguments().filter_map(clap::Arg::get_long);
@@ -180,7 +182,7 @@ impl Settings {
 }
 
 pub fn first_line(error: clap::Error) -> anyhow::Error {
-    anyhow!(error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1))
+    anyhow!(without_secret(error).to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1))
 }
 
 fn read(path: &Path) -> Result<Option<File>> {
@@ -196,14 +198,17 @@ fn read(path: &Path) -> Result<Option<File>> {
     ensure!(bytes.len() <= 1 << 20, "{} is larger than 1 MiB", path.display());
     let text = String::from_utf8(bytes)
         .with_context(|| format!("{} is not UTF-8 text. Save it as UTF-8", path.display()))?;
+    let budget = serde_saphyr::budget! { max_depth: 64, max_events: 50_000, max_total_scalar_bytes: 1 << 20 };
+    let options = serde_saphyr::options! { budget: budget };
     let file =
-        serde_saphyr::from_str::<Option<File>>(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            error.to_string().lines().for_each(|line| err(format_args!("{}\n", inert(line))));
-            anyhow!(
-                "{} does not load. Its sections are `defaults`, `profiles` and `projects`",
-                path.display()
-            )
-        })?;
+        serde_saphyr::from_str_with_options::<Option<File>>(text.trim_start_matches('\u{feff}'), options)
+            .map_err(|error| {
+                error.to_string().lines().for_each(|line| err(format_args!("{}\n", inert(line))));
+                anyhow!(
+                    "{} does not load. Its sections are `defaults`, `profiles` and `projects`",
+                    path.display()
+                )
+            })?;
     Ok(Some(file.unwrap_or_default()))
 }
 
