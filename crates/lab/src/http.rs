@@ -26,6 +26,7 @@ pub struct Request {
 /// What a handler answers.
 pub struct Response {
     pub status: u16,
+    pub content_type: Option<&'static str>,
     pub body: Vec<u8>,
 }
 
@@ -58,12 +59,17 @@ impl Request {
 impl Response {
     /// Status 200 with this body.
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
-        Self { status: 200, body: body.into() }
+        Self { status: 200, content_type: None, body: body.into() }
     }
 
     /// Status 404 with no body.
     pub fn not_found() -> Self {
-        Self { status: 404, body: Vec::new() }
+        Self { status: 404, ..Self::ok("") }
+    }
+
+    /// Status 200 with this JSON.
+    pub fn json(body: impl ToString) -> Self {
+        Self { content_type: Some("application/json"), ..Self::ok(body.to_string()) }
     }
 }
 
@@ -160,9 +166,10 @@ impl<H: Fn(&Request) -> Response> Site<H> {
         let mut stream = BufReader::new(stream);
         while let Some(request) = Request::read(&mut stream, server_name.clone())? {
             lock(&self.log).push(request.clone());
-            let Response { status, body } = (self.handler)(&request);
+            let Response { status, content_type, body } = (self.handler)(&request);
+            let kind = content_type.map(|kind| format!("Content-Type: {kind}\r\n")).unwrap_or_default();
             let mut reply =
-                format!("HTTP/1.1 {status} Lab\r\nContent-Length: {}\r\n\r\n", body.len()).into_bytes();
+                format!("HTTP/1.1 {status} Lab\r\n{kind}Content-Length: {}\r\n\r\n", body.len()).into_bytes();
             if request.method != "HEAD" {
                 reply.extend(body);
             }
