@@ -81,13 +81,15 @@ pub fn risks(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
 /// What the guardrails would say to each way of approving.
 fn objections(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
     let Some(guard) = policy.guard() else { return Vec::new() };
-    let ways = match private.last() {
-        None => vec![("", Reach::Public, None)],
-        Some(&ip) => vec![
-            (" if pinned", Reach::Pinned(vec![ip.into()]), Some(ip)),
-            (" if declared", Reach::Declared, Some(ip)),
+    let ways = match private {
+        [] => vec![("", Reach::Public)],
+        all => vec![
+            (" if pinned", Reach::Pinned(all.iter().map(|&ip| ip.into()).collect())),
+            (" if declared", Reach::Declared),
         ],
     };
+    let addresses: Vec<_> =
+        private.iter().copied().map(Some).chain(private.is_empty().then_some(None)).collect();
     let lineage = [Executable { path: wish.binary.clone().into(), integrity: Integrity::Fixed }];
     let rules = wish
         .restrictions
@@ -96,16 +98,12 @@ fn objections(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
         .flatten()
         .map(|rule| &rule["allow"]);
     let requests = rules.filter_map(|allow| {
-        Some(RequestFacts {
-            method: allow["method"].as_str()?,
-            target: allow["path"].as_str()?,
-            operation: None,
-        })
+        Some(RequestFacts { method: allow["method"].as_str()?, target: allow["path"].as_str()?, calls: &[] })
     });
     let requests: Vec<_> = [None].into_iter().chain(requests.map(Some).take(8)).collect();
-    let objection = |(way, reach, ip): (&str, Reach, Option<IpAddr>)| {
+    let objection = |(way, reach): (&str, Reach)| {
         let rule = wish.rule(&reach).0;
-        let facts = |request| {
+        let facts = |ip: Option<IpAddr>, request| {
             let grant = GrantFacts {
                 rule: &rule,
                 origin: if reach == Reach::Declared { Origin::Declared } else { Origin::Proposed },
@@ -116,7 +114,9 @@ fn objections(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
             };
             Facts { to: &wish.to, ip, is_private: ip.is_some(), lineage: &lineage, grant, request }
         };
-        let message = requests.iter().find_map(|&request| guard.objection(&facts(request)))?;
+        let at = |&ip| requests.iter().find_map(|&request| guard.objection(&facts(ip, request)));
+        // One address that passes is enough to connect.
+        let message = addresses.iter().map(at).collect::<Option<Vec<_>>>()?.pop()?;
         Some(format!("{GUARDRAIL}{way}: {message:.300}"))
     };
     ways.into_iter().filter_map(objection).collect()

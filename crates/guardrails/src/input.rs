@@ -1,7 +1,36 @@
 //! The documented input. What is not known is left out, so that it is undefined in Rego.
 
-use outgate_policy::{Facts, RequestFacts};
+use anyhow::{Result, ensure};
+use outgate_policy::{CallFacts, Facts, RequestFacts};
 use serde_json::{Map, Value, json};
+
+/// The fields of each object, by the path to it.
+const FIELDS: &[(&[&str], &str)] = &[
+    (&[], "mode, client, host, port, address, program, grant, request, flags"),
+    (&["address"], "class, ip"),
+    (&["program"], "path, ancestors"),
+    (&["grant"], "rule, origin, source, exact, inspected, has_allowed_ips"),
+    (&["request"], "method, path, query, calls"),
+    (
+        &["flags"],
+        "policy, preset, allow, secret, ca, log, proxy_resolves, read, write, socket, ssh_agent, env, host_port, \
+         publish, learn, ask, command, listen, client, ignore_binaries",
+    ),
+];
+
+/// Whether `input`, followed by these names, can ever be defined.
+pub fn check_fields(path: &[&str]) -> Result<()> {
+    for (object, fields) in FIELDS {
+        if let Some([field, ..]) = path.strip_prefix(*object) {
+            let object = [&["input"], *object].concat().join(".");
+            ensure!(
+                fields.split(", ").any(|known| known == *field),
+                "`{object}` has no `{field}`, only {fields}"
+            );
+        }
+    }
+    Ok(())
+}
 
 pub fn of(facts: &Facts) -> Map<String, Value> {
     let Facts { to, ip, is_private, lineage, grant, request } = facts;
@@ -32,7 +61,7 @@ pub fn of(facts: &Facts) -> Map<String, Value> {
     fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }
 
-fn of_request(&RequestFacts { method, target, operation }: &RequestFacts) -> Value {
+fn of_request(&RequestFacts { method, target, calls }: &RequestFacts) -> Value {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let mut parameters = Map::new();
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
@@ -40,9 +69,10 @@ fn of_request(&RequestFacts { method, target, operation }: &RequestFacts) -> Val
             values.push(value.into());
         }
     }
-    let mut request = json!({"method": method.to_ascii_uppercase(), "path": path, "query": parameters});
-    if let Some(operation) = operation {
-        request["operation"] = operation.into();
-    }
-    request
+    let calls = calls.iter().map(|call| match call {
+        CallFacts::Rpc { method, tool: Some(tool) } => json!({"method": method, "tool": tool}),
+        CallFacts::Rpc { method, tool: None } => json!({"method": method}),
+        CallFacts::Operation { kind, name, fields } => json!({"type": kind, "name": name, "fields": fields}),
+    });
+    json!({"method": method.to_ascii_uppercase(), "path": path, "query": parameters, "calls": calls.collect::<Vec<_>>()})
 }

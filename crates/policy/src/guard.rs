@@ -12,6 +12,7 @@ use crate::permit::{Permit, Target};
 use crate::policy::Policy;
 use crate::program::Executable;
 use crate::request::Allowed;
+use crate::rules::{Call, Operation, Rpc};
 use crate::unresolved;
 
 pub trait Guard: fmt::Debug + Send + Sync {
@@ -44,7 +45,27 @@ pub struct RequestFacts<'a> {
     pub method: &'a str,
     /// The canonical path, and the query.
     pub target: &'a str,
-    pub operation: Option<&'a str>,
+    pub calls: &'a [CallFacts<'a>],
+}
+
+/// One thing that a request's body asks for.
+pub enum CallFacts<'a> {
+    Rpc { method: &'a str, tool: Option<&'a str> },
+    Operation { kind: &'a str, name: &'a str, fields: &'a [String] },
+}
+
+impl CallFacts<'_> {
+    fn of(call: &Call) -> Option<CallFacts<'_>> {
+        match call {
+            Call::Rpc(Rpc { method, tool, .. }) => {
+                Some(CallFacts::Rpc { method, tool: tool.as_ref().map(|tool| &*tool.name) })
+            }
+            Call::Operation(Operation { kind, name, fields }) => {
+                Some(CallFacts::Operation { kind, name, fields })
+            }
+            Call::Http | Call::Text | Call::Transport => None,
+        }
+    }
 }
 
 /// A guard, and the caller that a permit is for.
@@ -66,7 +87,8 @@ impl Permit {
     /// Asks the guard about a request that the rules have allowed on a connection to `target`.
     pub fn guard_request(&self, target: &Target, method: &str, allowed: &Allowed) -> Result<(), Denial> {
         let (ip, class, grant) = (target.address().ip(), target.class(), allowed.grant());
-        let request = RequestFacts { method, target: allowed.target(), operation: allowed.operation() };
+        let calls = self.guarded.iter().flat_map(|_| allowed.calls()).filter_map(CallFacts::of);
+        let request = RequestFacts { method, target: allowed.target(), calls: &calls.collect::<Vec<_>>() };
         self.ask_guard(grant, ip, class, Some(request))
             .map_err(|kind| Denial::new(self.destination(), kind).by(grant).at(ip, class))
     }
@@ -78,7 +100,18 @@ impl Permit {
         class: Class,
         request: Option<RequestFacts>,
     ) -> Result<(), DenialKind> {
-        let Some(Guarded(guard, lineage)) = &self.guarded else { return Ok(()) };
+        self.objection(grant, ip, class, request)
+            .map_or(Ok(()), |objection| Err(DenialKind::Guardrail(objection)))
+    }
+
+    pub(crate) fn objection(
+        &self,
+        grant: &Grant,
+        ip: IpAddr,
+        class: Class,
+        request: Option<RequestFacts>,
+    ) -> Option<String> {
+        let Guarded(guard, lineage) = self.guarded.as_ref()?;
         let ip = Some(ip).filter(|ip| !unresolved::is_stand_in(*ip));
         let grant = GrantFacts {
             rule: grant.rule(),
@@ -91,6 +124,6 @@ impl Permit {
         // An address that is not known may be private.
         let is_private = class != Class::Public || ip.is_none();
         let facts = Facts { to: self.destination(), ip, is_private, lineage, grant, request };
-        guard.objection(&facts).map_or(Ok(()), |objection| Err(DenialKind::Guardrail(objection)))
+        guard.objection(&facts)
     }
 }

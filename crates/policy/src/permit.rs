@@ -34,9 +34,10 @@ pub struct Vetted {
 /// An address that may be dialled.
 #[derive(Clone, Debug)]
 pub struct Target {
-    address: SocketAddr,
-    class: Class,
-    grant: Grant,
+    pub(crate) address: SocketAddr,
+    pub(crate) class: Class,
+    pub(crate) grant: Grant,
+    pub(crate) is_unresolved: bool,
 }
 
 impl Permit {
@@ -61,6 +62,11 @@ impl Permit {
     /// Whether each request must pass [`Permit::request`].
     pub fn is_inspected(&self) -> bool {
         self.redaction.is_some() || self.grants().any(Grant::is_inspected)
+    }
+
+    /// Whether some requests may be refused by a rule.
+    pub fn has_request_rules(&self) -> bool {
+        self.grants().any(|grant| grant.rules().is_some())
     }
 
     /// Whether every matching grant says `tls: skip`. Such a permit is never inspected.
@@ -94,6 +100,7 @@ impl Permit {
                     address: (ip, self.destination.port).into(),
                     class,
                     grant: grant.clone(),
+                    is_unresolved: false,
                 }),
                 None => dropped.push((ip, class)),
             }

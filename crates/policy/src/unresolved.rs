@@ -4,7 +4,8 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use crate::grant::Origin;
+use crate::address::Class;
+use crate::grant::Grant;
 use crate::host::Host;
 use crate::permit::{Permit, Target};
 
@@ -17,23 +18,39 @@ pub(crate) fn is_stand_in(ip: IpAddr) -> bool {
     [ANY_ADDRESS, ANY_PUBLIC_ADDRESS].contains(&ip)
 }
 
+/// Why a name may not be passed on unchecked.
+pub enum Unresolved {
+    /// No grant admits it wherever it may point.
+    NeedsAddress,
+    Guardrail(String),
+}
+
 impl Permit {
     /// The target, if the name may be passed on unchecked: a grant admits it wherever it points, or the
     /// user has `vouched` that it is public.
-    pub fn unresolved(&self, vouched: bool) -> Option<Target> {
-        let Host::Name(_) = self.destination().host else { return None };
-        let target = |ip| self.vet(&[ip], &[]).ok()?.targets().first().cloned();
-        let is_trusted = |target: &Target| {
-            let grant = target.grant();
-            grant.is_exact() && grant.origin() == Origin::Declared && grant.0.allowed_ips.is_none()
-        };
-        target(ANY_ADDRESS).filter(is_trusted).or_else(|| target(ANY_PUBLIC_ADDRESS).filter(|_| vouched))
+    pub fn unresolved(&self, vouched: bool) -> Result<Target, Unresolved> {
+        let Host::Name(_) = self.destination().host else { return Err(Unresolved::NeedsAddress) };
+        let mut refusal = Unresolved::NeedsAddress;
+        let is_trusted =
+            |grant: &&Grant| grant.is_exact() && grant.is_declared() && grant.0.allowed_ips.is_none();
+        let is_public =
+            |grant: &&Grant| vouched && grant.admit(ANY_PUBLIC_ADDRESS, Class::Public, &[]).is_ok();
+        let trusted = self.grants().filter(is_trusted).map(|grant| (grant, ANY_ADDRESS, Class::Private));
+        let public = self.grants().filter(is_public).map(|grant| (grant, ANY_PUBLIC_ADDRESS, Class::Public));
+        for (grant, ip, class) in trusted.chain(public) {
+            let address = (ip, self.destination().port).into();
+            match self.objection(grant, ip, class, None) {
+                Some(objection) => refusal = Unresolved::Guardrail(objection),
+                None => return Ok(Target { address, class, grant: grant.clone(), is_unresolved: true }),
+            }
+        }
+        Err(refusal)
     }
 }
 
 impl Target {
-    /// Whether its address only stands in for one that is not known.
+    /// Whether its address only stands in for one that is not known. A resolver's answer never does.
     pub fn is_unresolved(&self) -> bool {
-        is_stand_in(self.address().ip())
+        self.is_unresolved
     }
 }

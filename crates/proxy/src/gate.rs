@@ -21,7 +21,7 @@ use crate::tunnel::Judged;
 pub struct Gate {
     pub audit: Arc<Audit>,
     pub relay: Relay,
-    /// How long a client of an inspected connection may take over a request's head, if there is a limit.
+    /// How long a client may take over a request's head, or a tunnel over its first byte, if there is a limit.
     pub patience: Option<Duration>,
     pub(crate) egress: Arc<Egress>,
     pub(crate) is_draining: watch::Sender<bool>,
@@ -169,7 +169,7 @@ impl Gate {
             }
         }
         self.observer.get().inspect(|observer| observer.allowed(actor, to, targets[0].grant()));
-        let (position, result) = self.reach(to, &targets).await;
+        let (position, result) = self.reach(&permit, &targets).await;
         let target = targets.swap_remove(position);
         record.aim(&target);
         let (stream, forwarding) = record.conclude(result).map_err(Failure::Other)?;
@@ -183,7 +183,7 @@ impl Gate {
             .resolver
             .addresses(permit)
             .await
-            .map_err(|error| self.explain_lookup(permit.destination(), error))?;
+            .map_err(|error| self.egress.explain_lookup(permit, error))?;
         Ok(permit.vet(&answers, &self.resolver.own_networks()?).map(|vetted| vetted.targets().to_vec()))
     }
 

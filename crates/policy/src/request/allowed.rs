@@ -9,7 +9,7 @@ use super::verdict::Passed;
 use super::{Refusal, Subject, ToolFilter, redact};
 use crate::grant::Grant;
 use crate::inspection::{Credentials, Middleware};
-use crate::rules::Protocol;
+use crate::rules::{Call, Protocol};
 
 /// The size of the largest text message that [`Allowed::judge_message`] takes.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -63,6 +63,10 @@ impl Allowed {
     /// The calls in the body, in one printable line, such as `tools/call get_issue`.
     pub fn operation(&self) -> Option<&str> {
         self.passed.operation.as_deref()
+    }
+
+    pub(crate) fn calls(&self) -> &[Call] {
+        &self.passed.calls
     }
 
     /// The violation that `enforcement: audit` lets pass.

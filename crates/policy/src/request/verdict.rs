@@ -12,13 +12,14 @@ use crate::text::{inert, list};
 pub(super) struct Passed {
     pub grant: Grant,
     pub operation: Option<String>,
+    pub calls: Vec<Call>,
     pub audited: Option<Refusal>,
     pub listing: Option<Listing>,
 }
 
 impl Passed {
     pub fn by(grant: &Grant) -> Self {
-        Self { grant: grant.clone(), operation: None, audited: None, listing: None }
+        Self { grant: grant.clone(), operation: None, calls: Vec::new(), audited: None, listing: None }
     }
 }
 
@@ -36,6 +37,7 @@ impl Scope {
         Ok(Passed {
             grant: grant.clone(),
             operation: describe(&reading.calls),
+            calls: reading.calls,
             audited,
             listing: reading.listing,
         })

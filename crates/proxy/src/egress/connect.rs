@@ -1,15 +1,14 @@
 //! Asks an upstream proxy for a tunnel.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use outgate_policy::Destination;
+use outgate_policy::{Host, Permit, Target};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::plain::RENAMED;
 use super::settings::Proxy;
 use super::{Forwarding, Opened};
 use crate::Gate;
@@ -24,15 +23,15 @@ impl Gate {
     pub(super) async fn through(
         &self,
         proxy: &Proxy,
-        to: &Destination,
-        authority: String,
+        permit: &Permit,
+        target: &Target,
     ) -> io::Result<Opened> {
-        let (plain, at) = (self.egress.proxies.for_plain_http(to.port), &proxy.at);
-        if plain.is_none() || to.port != 80 || !proxy.refuses_port_80.load(Relaxed) {
-            let asked = timeout(TIMEOUT, self.ask_for_tunnel(proxy, &authority))
-                .await
-                .unwrap_or_else(|late| Err(late.into()));
-            match asked.map_err(|error| unusable(proxy, &error))? {
+        let (to, at) = (permit.destination(), &proxy.at);
+        let authority = if target.is_unresolved() { to.to_string() } else { target.address().to_string() };
+        let is_renamed = !target.is_unresolved() && matches!(to.host, Host::Name(_));
+        let plain = self.egress.proxies.for_plain_http(to.port);
+        if !self.egress.plain.was_refused(&authority) {
+            match using(proxy, self.ask_for_tunnel(proxy, &authority)).await? {
                 (200..300, stream) => return Ok((stream, None)),
                 (407, _) => {
                     let text = format!(
@@ -41,15 +40,13 @@ impl Gate {
                     return Err(io::Error::new(ErrorKind::ConnectionRefused, text));
                 }
                 // Many proxies open tunnels to port 443 only.
-                (400 | 403 | 405 | 501, _) if plain.is_some() => {
-                    proxy.refuses_port_80.fetch_or(to.port == 80, Relaxed);
-                }
+                (400 | 403 | 405 | 501, _) if plain.is_some() => self.egress.plain.note_refusal(&authority),
                 (status, _) => {
-                    let is_address = authority.parse::<SocketAddr>().is_ok()
-                        && authority != to.to_string()
-                        && status < 500;
-                    let advice =
-                        if is_address { ". If it takes only names, see --proxy-resolves" } else { "" };
+                    let advice = if is_renamed && status < 500 {
+                        ". If it takes only names, see --proxy-resolves"
+                    } else {
+                        ""
+                    };
                     let text = format!(
                         "the upstream proxy {at} answered {status} to a tunnel to {authority}{advice}"
                     );
@@ -57,9 +54,15 @@ impl Gate {
                 }
             }
         }
+        if is_renamed && (permit.is_inspected() || self.inspector.secrets.bound(to)) {
+            let text = format!(
+                "{RENAMED}, so the rules and secrets for {to} could apply to another site. Use port 443, or see --proxy-resolves"
+            );
+            return Err(io::Error::new(ErrorKind::ConnectionRefused, text));
+        }
         let plain = plain.unwrap_or(proxy);
-        let stream = self.dial_proxy(plain).await.map_err(|error| unusable(plain, &error))?;
-        Ok((stream, Some(Forwarding { authority, authorization: plain.authorization.clone() })))
+        let stream = using(plain, self.dial_proxy(plain)).await?;
+        Ok((stream, Some(Forwarding { authority, authorization: plain.authorization.clone(), is_renamed })))
     }
 
     async fn ask_for_tunnel(&self, proxy: &Proxy, authority: &str) -> io::Result<(u16, TcpStream)> {
@@ -89,9 +92,11 @@ impl Gate {
     }
 }
 
-fn unusable(proxy: &Proxy, error: &io::Error) -> io::Error {
-    io::Error::new(
-        ErrorKind::ConnectionRefused,
-        format!("could not use the upstream proxy {}: {error}", proxy.at),
-    )
+/// Limits the time of a step, and names the proxy in its errors.
+async fn using<T>(proxy: &Proxy, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let result = timeout(TIMEOUT, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()));
+    result.map_err(|error| {
+        let text = format!("could not use the upstream proxy {}: {error}", proxy.at);
+        io::Error::new(ErrorKind::ConnectionRefused, text)
+    })
 }

@@ -2,15 +2,17 @@
 
 mod bridge;
 mod connect;
+mod plain;
 mod settings;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use hyper::header::HeaderValue;
-use outgate_policy::{Destination, Host, Name, Permit, Target};
+use outgate_policy::{Destination, Host, Name, Permit, Target, Unresolved};
 use tokio::net::TcpStream;
 
+pub(crate) use self::plain::Forwarding;
+use self::plain::PlainHttp;
 pub use self::settings::Proxies;
 use crate::Gate;
 use crate::dial::{dial, unreachable};
@@ -20,54 +22,77 @@ const MAX_TRIES: usize = 3;
 
 #[derive(Default)]
 pub struct Egress {
-    pub proxies: Proxies,
-    /// If set, the proxy resolves the exact declared names, and these.
-    pub proxy_resolves: Option<Vec<Name>>,
-    /// The ports on which outgate itself listens.
-    pub own_ports: Vec<u16>,
-}
-
-/// The connection ends at a proxy that takes plain HTTP requests with whole URLs, and no tunnel.
-pub(crate) struct Forwarding {
-    pub authority: String,
-    pub authorization: Option<HeaderValue>,
+    proxies: Proxies,
+    proxy_resolves: Option<Vec<Name>>,
+    own_ports: Vec<u16>,
+    plain: PlainHttp,
 }
 
 pub(crate) type Opened = (TcpStream, Option<Forwarding>);
 
 impl Egress {
+    /// With `proxy_resolves`, the proxy resolves the exact declared names, and those. `own_ports` are the ones
+    /// on which outgate itself listens.
+    pub fn new(proxies: Proxies, proxy_resolves: Option<Vec<Name>>, own_ports: Vec<u16>) -> Egress {
+        Egress { proxies, proxy_resolves, own_ports, plain: PlainHttp::default() }
+    }
+
+    pub fn proxies(&self) -> &Proxies {
+        &self.proxies
+    }
+
     /// The target, if this connection's name goes to the proxy without being looked up.
     pub fn unresolved(&self, permit: &Permit) -> Option<Target> {
         let (listed, to) = (self.proxy_resolves.as_ref()?, permit.destination());
         self.proxies.for_connection(to, None)?;
-        permit.unresolved(matches!(&to.host, Host::Name(name) if listed.contains(name)))
+        permit.unresolved(matches!(&to.host, Host::Name(name) if listed.contains(name))).ok()
+    }
+
+    /// Adds the way out, where a lookup may have failed because only the proxy can resolve the name.
+    pub fn explain_lookup(&self, permit: &Permit, error: io::Error) -> io::Error {
+        if self.proxies.for_connection(permit.destination(), None).is_none() {
+            return error;
+        }
+        let advice = match permit
+            .unresolved(false)
+            .map(|_| false)
+            .or_else(|_| permit.unresolved(true).map(|_| true))
+        {
+            Ok(false) => "If only the proxy can resolve it, start outgate with --proxy-resolves".into(),
+            Ok(true) => {
+                "If only the proxy can resolve it and you trust the name, list it in --proxy-resolves=NAME"
+                    .into()
+            }
+            Err(Unresolved::NeedsAddress) => {
+                "Its allowed_ips need an address, so --proxy-resolves cannot pass it on".into()
+            }
+            Err(Unresolved::Guardrail(objection)) => {
+                format!(
+                    "A guardrail keeps --proxy-resolves from passing it on, since it may be private: {objection}"
+                )
+            }
+        };
+        io::Error::other(format!("{error}. {advice}"))
     }
 }
 
 impl Gate {
-    /// Adds the way out, where a lookup may have failed because only the proxy can resolve the name.
-    pub(crate) fn explain_lookup(&self, to: &Destination, error: io::Error) -> io::Error {
-        let advice = match (self.egress.proxies.for_connection(to, None), &self.egress.proxy_resolves) {
-            (None, _) => return error,
-            (_, None) => "start outgate with --proxy-resolves",
-            _ => "and you trust the name, list it in --proxy-resolves=NAME",
-        };
-        io::Error::other(format!("{error}. If only the proxy can resolve it, {advice}"))
-    }
-
     /// What stands at this address, if it is something that would forward anywhere.
     pub(crate) async fn own_kind(&self, to: &Destination, address: SocketAddr) -> Option<&'static str> {
-        let is_here = || {
-            self.resolver
-                .own_networks()
-                .is_ok_and(|own| own.iter().any(|network| network.addr() == address.ip()))
+        // What listens on one of this machine's addresses often listens on all.
+        let is_here = |ip: IpAddr| {
+            let is_own = |own: &[ipnet::IpNet]| own.iter().any(|network| network.addr() == ip);
+            ip.is_loopback()
+                || ip.is_unspecified()
+                || self.resolver.own_networks().is_ok_and(|own| is_own(&own))
         };
-        if self.egress.own_ports.contains(&address.port()) && is_here() {
+        if self.egress.own_ports.contains(&address.port()) && is_here(address.ip()) {
             return Some("outgate itself");
         }
+        let is_same = |ip: &IpAddr| *ip == address.ip() || is_here(*ip) && is_here(address.ip());
         for proxy in self.egress.proxies.all().filter(|proxy| proxy.at.port == to.port) {
             if proxy.at.host == to.host
-                || self.resolver.of_proxy(&proxy.at).await.is_ok_and(|all| all.contains(&address.ip()))
+                || self.resolver.of_proxy(&proxy.at).await.is_ok_and(|all| all.iter().any(is_same))
             {
                 return Some("the upstream proxy");
             }
@@ -76,7 +101,8 @@ impl Gate {
     }
 
     /// Returns the position of the target that answered, or of the one whose failure says most.
-    pub(crate) async fn reach(&self, to: &Destination, targets: &[Target]) -> (usize, io::Result<Opened>) {
+    pub(crate) async fn reach(&self, permit: &Permit, targets: &[Target]) -> (usize, io::Result<Opened>) {
+        let to = permit.destination();
         let route = |target: &Target| {
             self.egress
                 .proxies
@@ -98,10 +124,8 @@ impl Gate {
         order.sort_by_key(|&position| targets[position].address().is_ipv6());
         let mut outcome = (0, Err(io::ErrorKind::HostUnreachable.into()));
         for position in order.into_iter().take(MAX_TRIES) {
-            let target = &targets[position];
-            let authority =
-                if target.is_unresolved() { to.to_string() } else { target.address().to_string() };
-            outcome = (position, self.through(proxy, to, authority).await);
+            // Boxed, so that a direct connection does not pay for the size of this.
+            outcome = (position, Box::pin(self.through(proxy, permit, &targets[position])).await);
             if !outcome.1.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::HostUnreachable) {
                 break;
             }

@@ -1,7 +1,6 @@
 //! The host's proxy variables.
 
 use std::net::IpAddr;
-use std::sync::atomic::AtomicBool;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -23,8 +22,6 @@ pub(crate) struct Proxy {
     pub at: Destination,
     pub is_tls: bool,
     pub authorization: Option<HeaderValue>,
-    /// It has refused a tunnel there, so plain requests go to it without asking again.
-    pub refuses_port_80: AtomicBool,
 }
 
 enum Exception {
@@ -60,9 +57,9 @@ impl Proxies {
         self.all().next().is_none()
     }
 
-    /// Where the proxies are.
-    pub fn places(&self) -> impl Iterator<Item = &Destination> {
-        self.all().map(|proxy| &proxy.at)
+    /// The proxy that listens on one of these ports of this machine's loopback.
+    pub fn on_loopback(&self, ports: &[u16]) -> Option<&Destination> {
+        self.all().map(|proxy| &proxy.at).find(|at| at.host.is_local() && ports.contains(&at.port))
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Proxy> {
@@ -105,7 +102,6 @@ impl Proxy {
             at: Destination { host: url.host_str()?.parse().ok()?, port: url.port_or_known_default()? },
             is_tls,
             authorization: (credentials != ":").then_some(authorization),
-            refuses_port_80: false.into(),
         })
     }
 }

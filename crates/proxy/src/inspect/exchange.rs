@@ -90,6 +90,7 @@ impl Connection {
             headers::address(&mut head, framing, self.is_tls, link.sender.is_http2())?;
             if let Some(forwarding) = &link.judged.forwarding {
                 headers::address_to_proxy(&mut head, forwarding)?;
+                self.gate.warn_if_renamed(&link.judged.to, forwarding);
             }
             if !std::mem::replace(&mut is_recorded, true) {
                 self.gate.audit.record(self.allowed_event(question, &passage.judged, &passage.allowed));

@@ -153,6 +153,10 @@ pub fn address_to_proxy(head: &mut Parts, forwarding: &Forwarding) -> Result<(),
             "Send it without TRACE and Max-Forwards.",
         ));
     }
+    // The program would go on to write to the proxy itself.
+    if head.headers.contains_key(header::UPGRADE) {
+        return Err(Fault::upstream("the upstream proxy gives no tunnel, which an upgrade needs"));
+    }
     let target = head
         .uri
         .path_and_query()
@@ -169,6 +173,8 @@ pub fn address_to_proxy(head: &mut Parts, forwarding: &Forwarding) -> Result<(),
 pub fn is_proxys_own<B>(response: &hyper::Response<B>) -> bool {
     response.status() == hyper::StatusCode::PROXY_AUTHENTICATION_REQUIRED
         || response.headers().contains_key("x-squid-error")
+        || response.status().as_u16() >= 400
+            && tokens(response.headers(), &header::SERVER).any(|server| server.starts_with("squid"))
 }
 
 pub fn set_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {

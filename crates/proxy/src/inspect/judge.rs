@@ -100,14 +100,25 @@ impl Connection {
         if question.is_revoked.load(Ordering::Relaxed) {
             return None;
         }
-        let request = self.begin(&self.gate.judge_again(policy, judged).ok()?, question, judged).ok()?;
+        let permit = self.gate.judge_again(policy, judged).ok()?;
+        let request = self.begin(&permit, question, judged).ok()?;
         let ruling = request.and_then(|request| match (request.body_limit(), body) {
             (None, _) => request.judge(&[]),
             (Some(limit), Some(body)) if body.len() <= limit => request.judge(body),
             _ => Err(request.too_large()),
         });
-        question.is_revoked.store(ruling.is_err(), Ordering::Relaxed);
-        ruling.map_err(|refusal| self.gate.audit.record(self.refusal_event(question, judged, &refusal))).ok()
+        let ruling =
+            ruling.map_err(|refusal| self.refusal_event(question, judged, &refusal)).map(|allowed| {
+                (permit.guard_request(&judged.target, question.head.method.as_str(), &allowed), allowed)
+            });
+        let event = match ruling {
+            Ok((Ok(()), allowed)) => return Some(allowed),
+            Ok((Err(denial), _)) => self.event(&question.head, judged, Fault::guardrail(&denial).verdict()),
+            Err(event) => event,
+        };
+        question.is_revoked.store(true, Ordering::Relaxed);
+        self.gate.audit.record(event);
+        None
     }
 
     fn begin(
