@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::rig::{BUFFER_BYTES, HTTP_PORT, LAST_BLOCK, PROXY, SINK_PORT, SMALL_BYTES, STREAM_BYTES};
+use super::rig::{BUFFER_BYTES, HTTP_PORT, LAST_BLOCK, SINK_PORT, SMALL_BYTES, STREAM_BYTES};
 
 const UPLOAD_TIME: Duration = Duration::from_millis(500);
 
@@ -42,9 +42,9 @@ pub enum Load {
 #[derive(Args)]
 pub struct Route {
     host: String,
-    /// Go through tinyproxy
+    /// Go through the proxy at this address
     #[arg(long)]
-    proxy: bool,
+    proxy: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -99,14 +99,16 @@ impl Load {
 
 impl Route {
     fn open(&self, port: u16, style: Style) -> io::Result<Connection> {
-        let mut addresses =
-            if self.proxy { PROXY.to_socket_addrs() } else { (&*self.host, port).to_socket_addrs() }?;
+        let mut addresses = match &self.proxy {
+            Some(proxy) => proxy.to_socket_addrs()?,
+            None => (&*self.host, port).to_socket_addrs()?,
+        };
         let address = addresses.next().ok_or(io::ErrorKind::NotFound)?;
         let mut connection = BufReader::new(match style {
             Style::Blocking => TcpStream::connect(address)?,
             Style::NonBlocking => TcpStream::connect_timeout(&address, Duration::from_secs(10))?,
         });
-        if self.proxy {
+        if self.proxy.is_some() {
             ask(&mut connection, &format!("CONNECT {}:{port} HTTP/1.1\r\n\r\n", self.host))?;
         }
         Ok(connection)

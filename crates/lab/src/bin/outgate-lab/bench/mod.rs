@@ -4,6 +4,7 @@ mod client;
 mod memory;
 mod requests;
 mod rig;
+mod serve;
 mod table;
 
 use std::io;
@@ -39,6 +40,8 @@ enum Measure {
     Throughput,
     /// Inspected HTTPS requests from 16 clients
     Inspect,
+    /// New connections and one stream through `outgate serve` and other proxies
+    Serve,
     /// Resident memory, idle and for each idle tunnel
     Memory,
 }
@@ -53,6 +56,7 @@ pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
             Measure::Connect => bench.connect(),
             Measure::Throughput => bench.throughput(),
             Measure::Inspect => bench.inspect(),
+            Measure::Serve => bench.serve(),
             Measure::Memory => bench.memory(),
         };
         rows.iter().for_each(|row| println!("{row}"));

@@ -26,18 +26,21 @@ pub enum Peer {
     Direct,
     Bubblewrap,
     Tinyproxy,
+    Squid,
     Nginx,
     Outgate,
 }
 
 impl Peer {
-    pub const ALL: [Self; 5] = [Self::Direct, Self::Bubblewrap, Self::Tinyproxy, Self::Nginx, Self::Outgate];
+    pub const ALL: [Self; 6] =
+        [Self::Direct, Self::Bubblewrap, Self::Tinyproxy, Self::Squid, Self::Nginx, Self::Outgate];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Direct => "direct",
             Self::Bubblewrap => "bubblewrap",
             Self::Tinyproxy => "tinyproxy",
+            Self::Squid => "Squid",
             Self::Nginx => "nginx",
             Self::Outgate => "outgate",
         }
@@ -46,7 +49,7 @@ impl Peer {
     /// The words that go before a command to run it under this peer.
     pub fn wrapper<'a>(self) -> impl Iterator<Item = &'a str> {
         let words = match self {
-            Self::Direct | Self::Tinyproxy | Self::Nginx => "",
+            Self::Direct | Self::Tinyproxy | Self::Squid | Self::Nginx => "",
             Self::Bubblewrap => {
                 "bwrap --unshare-user --unshare-net --unshare-pid --unshare-ipc --unshare-uts --die-with-parent \
                 --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --"
@@ -60,7 +63,7 @@ impl Peer {
 pub struct Rig {
     tinyproxy: RefCell<Option<Running>>,
     _nginx: [Running; 2],
-    lab: Lab,
+    pub lab: Lab,
 }
 
 impl Rig {
@@ -103,7 +106,7 @@ impl Rig {
     /// The command that runs one of the client's loads through `peer`.
     pub fn client(&self, peer: Peer, load: &[&str]) -> Command {
         let mut command = self.command(peer, [CLIENT, "client"].into_iter().chain(load.iter().copied()));
-        command.args((peer == Peer::Tinyproxy).then_some("--proxy"));
+        command.args((peer == Peer::Tinyproxy).then(|| format!("--proxy={PROXY}")));
         command
     }
 

@@ -27,6 +27,13 @@ impl Row {
         let values = samples.iter().map(|(&peer, values)| (peer, quantile(values, at))).collect();
         Self { label: format!("{label} ({unit})"), values, baseline, target }
     }
+
+    /// Shows what each peer adds to this one's value.
+    pub fn above(mut self, floor: Peer) -> Self {
+        let floor = self.values.remove(&floor).expect("that peer was measured");
+        self.values.values_mut().for_each(|value| *value -= floor);
+        self
+    }
 }
 
 impl fmt::Display for Row {
@@ -61,9 +68,9 @@ pub fn print_head(rounds: u8) {
 pub fn print_notes() {
     println!(
         "\nThe server is nginx across a veth pair; uploads go to a sink that only reads. A new connection includes \
-        a 1 KiB GET.\ntinyproxy is asked for a CONNECT tunnel. Memory is the sum of the resident sets of a peer's \
+        a 1 KiB GET.\nEach proxy is asked for a CONNECT tunnel. Memory is the sum of the resident sets of a peer's \
         own processes.\nInspected HTTPS is a 1 KiB GET by h2load on open connections; the nginx column is a second \
-        nginx that terminates TLS,\nverifies the server and logs."
+        nginx that terminates TLS,\nverifies the server and logs. In the `serve` rows, direct is always by address."
     );
 }
 
@@ -83,7 +90,7 @@ mod tests {
         let samples =
             Samples::from([(Peer::Direct, vec![9.0, 1.0, 2.0]), (Peer::Outgate, vec![5.0, 9.0, 3.0])]);
         let row = |at| Row::new("Time", "ms", &samples, at, Peer::Direct, Target::AtMost(2.0)).to_string();
-        assert_eq!(row(0.5), "| Time (ms) | 2.00 | | | | 5.00 | 2.50× direct | ≤ 2×, **missed** |");
-        assert_eq!(row(0.99), "| Time (ms) | 9.00 | | | | 9.00 | 1.00× direct | ≤ 2×, met |");
+        assert_eq!(row(0.5), "| Time (ms) | 2.00 | | | | | 5.00 | 2.50× direct | ≤ 2×, **missed** |");
+        assert_eq!(row(0.99), "| Time (ms) | 9.00 | | | | | 9.00 | 1.00× direct | ≤ 2×, met |");
     }
 }
