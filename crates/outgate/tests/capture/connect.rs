@@ -61,6 +61,14 @@ fn signals_threads_and_ipv6_sockets_make_no_difference() {
 }
 
 #[test]
+fn a_restarted_call_hears_of_its_success_where_outgate_connects_for_it() {
+    let bed = bed();
+    bed.echo("10.0.1.42:7000");
+    assert_eq!(client(&bed, KERNELS[1], &["restarted"]).allowed(), "ok ok ok EISCONN EISCONN\n".repeat(3));
+    assert_eq!(client(&bed, KERNELS[1], &["overtaken"]).allowed(), "ok\n");
+}
+
+#[test]
 fn malformed_dns_queries_are_logged_and_do_no_harm() {
     let bed = bed();
     bed.echo("10.0.1.42:7000");

@@ -39,9 +39,11 @@ def non_blocking() -> None:
 
 
 def interrupted() -> None:
+    # Python would not act on a signal that came during the lookup until `connect` had returned.
+    address = socket.gethostbyname(host)
     signal.signal(signal.SIGALRM, lambda *_: sys.exit("interrupted"))
     signal.setitimer(signal.ITIMER_REAL, 0.2)
-    blocking()
+    print(outcome(socket.socket().connect_ex((address, port))))
 
 
 def send_timeout() -> None:
@@ -61,6 +63,37 @@ def under_signals() -> None:
             assert connection.recv(1) == b"x"
     signal.setitimer(signal.ITIMER_REAL, 0)
     print("ok")
+
+
+def restarted() -> None:
+    """Repeats each `connect`, as the kernel does after a signal, and then names another address twice."""
+    pairs = [(target, (host, port + 1)), (("127.0.0.1", 7001), ("127.0.0.1", 7002)), ("/tmp/a", "/tmp/b")]
+    for first, other in pairs:
+        family = socket.AF_UNIX if isinstance(first, str) else socket.AF_INET
+        servers = [socket.create_server(at, family=family) for at in (first, other) if first != target]
+        with socket.socket(family) as connection:
+            print(*(outcome(connection.connect_ex(at)) for at in (first, first, first, other, other)))
+        for server in servers:
+            server.close()
+
+
+def overtaken() -> None:
+    """Makes one call several times at once, as when a restarted call catches up with its first try."""
+    address, codes = (socket.gethostbyname(host), port), set[int]()
+    together = threading.Barrier(8)
+
+    def connect(connection: socket.socket) -> None:
+        together.wait()
+        codes.add(connection.connect_ex(address))
+
+    for _ in range(20):
+        with socket.socket() as connection:
+            threads = [threading.Thread(target=connect, args=[connection]) for _ in range(together.parties)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+    print(*map(outcome, codes))
 
 
 def from_threads() -> None:

@@ -6,7 +6,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use rustix::io::Errno;
 use rustix::net::{Shutdown, bind, connect, getpeername, getsockname, shutdown, sockopt};
 
 use super::InnerSockets;
-use super::call::{Call, errno, without_blocking};
+use super::call::{Call, errno, is_blocking, without_blocking};
 use crate::inside::network::{STAND_IN_PREFIX, STAND_INS, WAITING_PORT};
+use crate::sys::{self, TcpState};
 
 /// The handshake is on loopback, so it only takes this long if the caller has sabotaged its socket.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -111,6 +112,10 @@ impl Attempt {
 
     /// Puts the caller's socket in SYN-SENT. Returns whether it is a blocking one.
     fn start_waiting(&mut self) -> Result<bool, Errno> {
+        if !self.may_proceed && !matches!(sys::tcp_state(self.socket.as_fd()), Some(TcpState::Closed)) {
+            self.follow_earlier_attempt()?;
+            return Err(Errno::ALREADY);
+        }
         let mut peer = SocketAddr::V4(self.peer());
         if self.is_v6 {
             let _ = sockopt::set_ipv6_v6only(&self.socket, false);
@@ -123,6 +128,17 @@ impl Attempt {
             }
             (result, _) => Err(result.err().unwrap_or(Errno::ISCONN)),
         }
+    }
+
+    /// A signal has restarted the call before its first attempt touched the socket. That one answers for both.
+    fn follow_earlier_attempt(&mut self) -> Result<(), Errno> {
+        let socket = self.socket.try_clone().map_err(|error| errno(&error))?;
+        match self.call.take() {
+            Some(call) if is_blocking(&socket) => super::local::answer_when_connected(call, socket),
+            Some(call) => call.answer(Err(Errno::INPROGRESS)),
+            None => {}
+        }
+        Ok(())
     }
 
     /// Completes the caller's `connect`, and returns the other end of its connection, non-blocking.

@@ -52,9 +52,7 @@ impl Local {
         }
         let start = || sys::connect_raw(socket.as_fd(), address.bytes()).map_err(|error| errno(&error));
         match without_blocking(&socket, start) {
-            (Err(Errno::INPROGRESS | Errno::ALREADY), true) => drop(tokio::spawn(async move {
-                call.answer(connected(&socket).await.map_err(|error| errno(&error)));
-            })),
+            (Err(Errno::INPROGRESS | Errno::ALREADY), true) => answer_when_connected(call, socket),
             (Ok(()), _) => {
                 self.recent.note(key);
                 call.answer(Ok(()));
@@ -100,6 +98,10 @@ impl Recent {
         let keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
         keys.iter().find(|noted| noted.socket == key.socket) == Some(&key)
     }
+}
+
+pub fn answer_when_connected(call: Call, socket: OwnedFd) {
+    tokio::spawn(async move { call.answer(connected(&socket).await.map_err(|error| errno(&error))) });
 }
 
 /// Waits for the outcome of a `connect` that is in progress.
