@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Public,
     /// Not globally reachable, or on one of this machine's subnets.
@@ -50,6 +50,11 @@ pub(crate) fn classify_range(range: IpNet, own: &[IpNet]) -> Class {
         .max_by_key(Class::strictness)
         .unwrap_or(Class::Public);
     if class == Class::Public && is_tiled(range, own) { Class::Private } else { class }
+}
+
+/// Blocks that are private, or nearly all private, on any machine. The last stands for those that wrap IPv4.
+pub(crate) fn private_blocks() -> impl Iterator<Item = IpNet> {
+    PRIVATE.iter().copied().chain([v6([0x64, 0xff9b, 0, 0, 0, 0, 0xa00, 0], 104)])
 }
 
 /// Whether smaller blocks together leave no public address in the range.

@@ -78,6 +78,8 @@ pub enum Engine {
 }
 
 impl Engine {
+    pub(crate) const ALL: [Engine; 4] = [Engine::Policy, Engine::Ssrf, Engine::L7, Engine::Rego];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Engine::Ssrf => "ssrf",

@@ -1,5 +1,7 @@
 //! What a compiled policy holds, for showing it to others.
 
+use std::sync::Arc;
+
 use crate::grant::Grant;
 use crate::host_pattern::HostPattern;
 use crate::policy::Policy;
@@ -12,6 +14,16 @@ impl Policy {
 }
 
 impl Grant {
+    /// Tells it from every other endpoint of the policy.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Tells its rule from every other, also from one with the same key in another file.
+    pub fn rule_id(&self) -> usize {
+        Arc::as_ptr(&self.0.rule).addr()
+    }
+
     /// The name, address or wildcard. `None` if the endpoint has no host.
     pub fn host(&self) -> Option<String> {
         (!matches!(self.0.host, HostPattern::Any)).then(|| self.0.host.to_string())

@@ -149,6 +149,10 @@ impl<'s> Report<'s> {
         self.keep(span, Diagnostic::new(false, message.as_ref(), fix.as_ref()));
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.errors > 0
+    }
+
     /// Whether further errors are only counted, so that a suggestion is wasted work.
     pub fn is_full(&self) -> bool {
         self.errors >= MAX_ERRORS

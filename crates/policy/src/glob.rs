@@ -1,6 +1,7 @@
 //! Globs that cost nothing until they are used.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
 use globset::GlobBuilder;
@@ -32,7 +33,7 @@ enum Rest {
     Broken,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Style {
     separator: u8,
     /// `*` crosses the separator.
@@ -98,18 +99,50 @@ impl Glob {
         }
     }
 
-    fn compile(&self) -> Option<Regex> {
+    pub fn pattern(&self) -> &str {
+        &self.pattern
+    }
+
+    /// Whether it plainly matches all that `other` does. It may do so without that being plain.
+    pub fn includes(&self, other: &Self) -> bool {
+        let start = &other.pattern[..other.literal];
+        match (&self.rest, &other.rest) {
+            (Rest::Broken, _) | (_, Rest::Broken) => false,
+            (_, Rest::Nothing) => self.matches(start),
+            (Rest::Anything, _) => self.matches(start),
+            _ => self.pattern == other.pattern && (self.style.crosses || !other.style.crosses),
+        }
+    }
+
+    /// A literal start, and a glob for what follows it, if anything may. `None` if it matches nothing.
+    pub fn split(&self) -> Option<(&str, Option<Self>)> {
+        match self.rest {
+            Rest::Nothing => Some((&self.pattern, None)),
+            Rest::Broken => self.style.if_broken.then(|| ("", Some(Self::new("**", self.style)))),
+            _ => {
+                // What `**` means depends on the character before it.
+                let cut = self.pattern.floor_char_boundary(self.literal.saturating_sub(1));
+                Some((&self.pattern[..cut], Some(Self::new(&self.pattern[cut..], self.style))))
+            }
+        }
+    }
+
+    /// The regular expression, which reads text that has been through [`Glob::with_slashes`].
+    pub fn regex(&self) -> Option<String> {
         let pattern = self.with_slashes(self.pattern.as_bytes());
-        let glob = parse(str::from_utf8(&pattern).ok()?, self.style.crosses).ok()?;
+        Some(parse(str::from_utf8(&pattern).ok()?, self.style.crosses).ok()?.regex().into())
+    }
+
+    fn compile(&self) -> Option<Regex> {
         Regex::builder()
-            .syntax(syntax::Config::new().utf8(false).dot_matches_new_line(true))
+            .syntax(syntax())
             .configure(Regex::config().utf8_empty(false))
-            .build(glob.regex())
+            .build(&self.regex()?)
             .ok()
     }
 
     /// The parser knows only `/` as a separator, so any other trades places with it.
-    fn with_slashes<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+    pub fn with_slashes<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
         let separator = self.style.separator;
         let trade = |&byte: &u8| match byte {
             b'/' => separator,
@@ -118,6 +151,24 @@ impl Glob {
         };
         if separator == b'/' { text.into() } else { text.iter().map(trade).collect() }
     }
+}
+
+impl PartialEq for Glob {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.pattern, self.style) == (&other.pattern, other.style)
+    }
+}
+
+impl Eq for Glob {}
+
+impl Hash for Glob {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.pattern, self.style).hash(state);
+    }
+}
+
+pub(crate) fn syntax() -> syntax::Config {
+    syntax::Config::new().utf8(false).dot_matches_new_line(true)
 }
 
 /// The glob that matches exactly this text.

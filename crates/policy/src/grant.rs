@@ -109,7 +109,8 @@ impl Grant {
         !self.0.rule.binaries.is_empty()
     }
 
-    pub(crate) fn admits_program(&self, lineage: &[Executable]) -> bool {
+    /// Whether its rule lists the process or one of its ancestors.
+    pub fn admits_program(&self, lineage: &[Executable]) -> bool {
         self.0.rule.binaries.iter().any(|binary| binary.admits(lineage))
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::host::{Host, HostError, Name, normalise};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum HostPattern {
     Exact(Host),
     Wildcard(Wildcard),
@@ -13,7 +13,7 @@ pub(crate) enum HostPattern {
 }
 
 /// A name with `*` in it. It matches names label by label, and never an address.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Wildcard(Box<str>);
 
 impl HostPattern {
@@ -74,6 +74,17 @@ impl Wildcard {
         tail.split_once('.').map_or("", |(_, suffix)| suffix)
     }
 
+    /// The text before the first star, and after the last.
+    pub fn affixes(&self) -> (&str, &str) {
+        (self.0.split('*').next().unwrap_or_default(), self.0.rsplit('*').next().unwrap_or_default())
+    }
+
+    /// Whether it plainly matches every name that `other` does.
+    pub fn contains(&self, other: &Self) -> bool {
+        // Only a star matches a star, so the other's pattern can stand in for its names.
+        self.matches_labels(&other.0) && (self.0.starts_with("**.") || !other.0.starts_with("**."))
+    }
+
     /// Whether it was written to match addresses, as `10.0.0.*` is.
     pub fn is_numeric(&self) -> bool {
         self.0.bytes().any(|b| b.is_ascii_digit())
@@ -81,7 +92,11 @@ impl Wildcard {
     }
 
     pub fn matches(&self, name: &Name) -> bool {
-        let mut labels = name.as_str().rsplit('.');
+        self.matches_labels(name.as_str())
+    }
+
+    fn matches_labels(&self, name: &str) -> bool {
+        let mut labels = name.rsplit('.');
         for pattern in self.0.rsplit('.') {
             match labels.next() {
                 Some(_) if pattern == "**" => return true,

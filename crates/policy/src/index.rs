@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::affixes::Affixes;
 use crate::grant::Grant;
 use crate::host::{Destination, Host};
 use crate::host_pattern::{HostPattern, Wildcard};
@@ -11,8 +12,7 @@ type Ports = BTreeMap<u16, Vec<Grant>>;
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     exact: HashMap<Host, Ports>,
-    /// By [`Wildcard::suffix`].
-    wildcards: HashMap<Box<str>, BTreeMap<Wildcard, Ports>>,
+    wildcards: Affixes<BTreeMap<Wildcard, Ports>>,
     hostless: Ports,
 }
 
@@ -20,12 +20,9 @@ impl Index {
     pub fn insert(&mut self, grant: &Grant) {
         let ports = match &grant.0.host {
             HostPattern::Exact(host) => self.exact.entry(host.clone()).or_default(),
-            HostPattern::Wildcard(wildcard) => self
-                .wildcards
-                .entry(wildcard.suffix().into())
-                .or_default()
-                .entry(wildcard.clone())
-                .or_default(),
+            HostPattern::Wildcard(wildcard) => {
+                self.wildcards.entry(wildcard.affixes()).entry(wildcard.clone()).or_default()
+            }
             HostPattern::Any => &mut self.hostless,
         };
         for &port in &grant.0.ports {
@@ -55,13 +52,11 @@ impl Index {
 
     fn naming<'s>(&'s self, host: &'s Host) -> impl Iterator<Item = &'s Ports> {
         let name = match host {
-            Host::Name(name) if !self.wildcards.is_empty() => Some(name),
-            _ => None,
+            Host::Name(name) => Some(name),
+            Host::Ip(_) => None,
         };
         let wildcards = name.into_iter().flat_map(|name| {
-            let text = name.as_str();
-            let suffixes = text.match_indices('.').map(|(dot, _)| &text[dot + 1..]).chain([""]);
-            let candidates = suffixes.filter_map(|suffix| self.wildcards.get(suffix)).flatten();
+            let candidates = self.wildcards.overlapping((name.as_str(), name.as_str())).into_iter().flatten();
             candidates.filter(|(wildcard, _)| wildcard.matches(name)).map(|(_, ports)| ports)
         });
         self.exact.get(host).into_iter().chain(wildcards)

@@ -19,7 +19,7 @@ pub(crate) struct Inspection {
 }
 
 /// Where an endpoint wants secrets put, besides headers.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Credentials {
     pub in_body: bool,
     pub in_websocket: bool,
@@ -27,7 +27,7 @@ pub struct Credentials {
 }
 
 /// AWS Signature Version 4.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Signing {
     pub service: String,
     /// `None` leaves it to the host's name.
@@ -36,7 +36,7 @@ pub struct Signing {
 }
 
 /// Whether a signature covers the body.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Payload {
     /// As the client's `x-amz-content-sha256` says.
     Auto,
@@ -54,6 +54,18 @@ pub enum Unenforceable {
     SkippedTls,
     /// The entry of `network_middlewares` with this key selects the host, and is not the built-in one.
     Middleware(String),
+}
+
+impl fmt::Display for Signing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.service)?;
+        self.region.iter().try_for_each(|region| write!(f, " in {region}"))?;
+        f.write_str(match self.payload {
+            Payload::Auto => "",
+            Payload::Body => " with the body",
+            Payload::Unsigned => " without the body",
+        })
+    }
 }
 
 impl fmt::Display for Unenforceable {
@@ -82,6 +94,11 @@ pub(crate) struct Middleware {
 }
 
 impl Middleware {
+    /// The hosts that it includes and excludes, and what it does there.
+    pub fn meaning(&self) -> ([&[HostPattern]; 2], [bool; 3]) {
+        ([&self.include, &self.exclude], [self.redacts, self.fails_closed, self.needs_reading])
+    }
+
     pub fn selects(&self, host: &Host) -> bool {
         let any = |patterns: &[HostPattern]| patterns.iter().any(|pattern| pattern.matches(host));
         any(&self.include) && !any(&self.exclude)

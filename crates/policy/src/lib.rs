@@ -10,10 +10,14 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod affixes;
 mod allowed_ips;
+mod cases;
+mod classes;
 mod denial;
 mod describe;
 mod diagnostic;
+mod diff;
 mod glob;
 mod grant;
 mod guard;
@@ -21,6 +25,7 @@ mod host;
 mod host_pattern;
 mod index;
 mod inspection;
+mod json_schema;
 mod load;
 mod permit;
 mod policy;
@@ -32,16 +37,22 @@ mod unresolved;
 mod yaml;
 
 pub use address::{Class, classify};
+pub use cases::{Case, Expect, read_cases};
 pub use denial::{Denial, DenialKind, Engine};
 pub use diagnostic::Diagnostic;
+pub use diff::{Baseline, Change, Diff, Example, Kind, Outcome};
 pub use glob::literal_glob;
 pub use grant::{Grant, Origin};
 pub use guard::{CallFacts, Facts, GrantFacts, Guard, RequestFacts};
 pub use host::{Destination, Host, HostError, Name};
 pub use inspection::{Credentials, Payload, Signing, Unenforceable};
-pub use load::{Loaded, Loader, MAX_POLICY_BYTES, literal_program, parse_allowed_ip};
+pub use json_schema::{cases_schema, policy_schema};
+pub use load::{Loaded, Loader, literal_program, parse_allowed_ip};
 pub use permit::{Permit, Target, Vetted};
 pub use policy::{Filesystem, Policy, Process};
 pub use program::{Executable, FileId, Integrity, Machine, ProgramFile};
-pub use request::{Allowed, Head, MAX_MESSAGE_BYTES, Message, Refusal, Reply, Request, ToolFilter};
+pub use request::{
+    Allowed, Head, MAX_MESSAGE_BYTES, Message, Passing, Refusal, Reply, Request, Sample, Sent, ToolFilter,
+};
 pub use unresolved::Unresolved;
+pub use yaml::MAX_POLICY_BYTES;

@@ -91,15 +91,26 @@ impl Policy {
         if grants.is_empty() {
             grants.extend(self.last_resort(&to).cloned());
         }
-        let Some(first) = grants.first() else {
+        if grants.is_empty() {
             return Err(self.nearest_miss(&to, lineage.unwrap_or_default()));
-        };
+        }
+        self.permit_through(to, grants, lineage.unwrap_or_default())
+    }
+
+    /// The permit that these matching grants give, in the order of their rule keys.
+    pub(crate) fn permit_through(
+        &self,
+        to: Destination,
+        grants: Vec<Grant>,
+        lineage: &[Executable],
+    ) -> Result<Permit, Denial> {
+        let Some(first) = grants.first() else { return Err(Denial::new(&to, DenialKind::UnknownHost)) };
         let cannot = |what, grant| Denial::new(&to, DenialKind::CannotEnforce(what)).by(grant);
         if let Some((what, grant)) = grants.iter().find_map(|grant| Some((grant.unenforceable()?, grant))) {
             return Err(cannot(what.clone(), grant));
         }
         let redaction = self.redaction(&to.host, &grants).map_err(|what| cannot(what, first))?;
-        let guarded = self.guard.clone().map(|guard| Guarded(guard, lineage.unwrap_or_default().into()));
+        let guarded = self.guard.clone().map(|guard| Guarded(guard, lineage.into()));
         Ok(Permit::new(to, grants, redaction, guarded))
     }
 

@@ -45,7 +45,7 @@ pub trait Machine {
 }
 
 /// An entry of `binaries` that can match. Paths are held as written and, if that differs, as resolved.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Binary {
     Every,
     /// `id` is that of the file at load time, if there was one.

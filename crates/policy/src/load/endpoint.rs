@@ -28,7 +28,7 @@ pub(super) fn read(node: &Node, rule: &Arc<Rule>, origin: Origin, report: &mut R
     let host = read_host(&fields, ports.first().copied(), allowed_ips.as_ref(), report);
     let origin =
         if fields.flag("advisor_proposed", report) == Some(true) { Origin::Proposed } else { origin };
-    let skips_tls = fields.choice("tls", &["skip", "terminate", "passthrough"], report) == Some("skip");
+    let skips_tls = fields.choice("tls", schema::TLS_MODES, report) == Some("skip");
     let inspection = protocol::read(node, &fields, host.as_ref(), skips_tls, report);
     let source = report.place(node.span);
     let endpoint = Endpoint {

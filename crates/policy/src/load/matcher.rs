@@ -89,11 +89,7 @@ impl<'n> Draft<'n> {
     fn read(node: &'n Node, effect: Effect, protocol: Option<&str>, report: &mut Report) -> Option<Self> {
         let fields = node.fields(&schema::MATCHER, report)?;
         fields.text("command", report);
-        let types = if protocol == Some("graphql") {
-            OPERATIONS
-        } else {
-            &["query", "mutation", "subscription", "*"]
-        };
+        let types = if protocol == Some("graphql") { OPERATIONS } else { schema::OPERATIONS_OR_ANY };
         let by_name = |key, report: &mut Report| -> Vec<_> {
             let entries = fields.entries(key, report);
             entries.iter().map(|entry| (&*entry.key, globs(&entry.value, effect, report))).collect()
@@ -149,7 +145,7 @@ impl<'n> Draft<'n> {
                 if effect == Effect::Deny || (self.method.is_some() && self.path.is_some()) =>
             {
                 Some(Matcher::Http {
-                    method: method.map(Into::into),
+                    method: method.map(|method| method.to_ascii_uppercase().into()),
                     path: self.path.map(|path| rule_path(effect, path)),
                     query: self.query.iter().map(|(name, globs)| ((*name).into(), names(globs))).collect(),
                 })

@@ -12,7 +12,6 @@ use crate::yaml::{Entry, Fields, schema};
 
 const MAX_MIDDLEWARES: usize = 10;
 const MAX_PATTERNS: usize = 32;
-const BUILT_IN: &str = "openshell/regex";
 
 /// The middlewares that may not be skipped.
 pub(super) fn read(entries: &[Entry], endpoints: &[Written], report: &mut Report) -> Vec<Arc<Middleware>> {
@@ -31,9 +30,8 @@ pub(super) fn read(entries: &[Entry], endpoints: &[Written], report: &mut Report
         fields.text("name", report);
         check_order(&fields, &mut orders, report);
         let redacts = read_service(&fields, report);
-        let fails_closed =
-            fields.choice("on_error", &["fail_closed", "fail_open"], report) != Some("fail_open");
-        let unread = fields.choice("on_uninspectable", &["allow", "deny"], report);
+        let fails_closed = fields.choice("on_error", schema::ERROR_MODES, report) != Some("fail_open");
+        let unread = fields.choice("on_uninspectable", schema::UNREAD_MODES, report);
         let Some([include, exclude]) = read_selector(&fields, report) else { continue };
         let needs_reading = unread.map_or(fails_closed, |unread| unread == "deny");
         let middleware =
@@ -84,16 +82,16 @@ fn check_order(fields: &Fields, taken: &mut Vec<i32>, report: &mut Report) {
 
 /// Whether it is the built-in one.
 fn read_service(fields: &Fields, report: &mut Report) -> bool {
-    let node = fields.require("middleware", BUILT_IN, report);
+    let node = fields.require("middleware", schema::BUILT_IN_MIDDLEWARE, report);
     let Some(node) = node.filter(|node| {
         node.text(report).is_some_and(|name| name.to_ascii_lowercase().starts_with("openshell/"))
     }) else {
         fields.entries("config", report);
         return false;
     };
-    node.choice(&[BUILT_IN], report);
+    node.choice(&[schema::BUILT_IN_MIDDLEWARE], report);
     if let Some(config) = fields.fields("config", &schema::REDACTION, report) {
-        config.choice("mode", &["redact"], report);
+        config.choice("mode", schema::REDACTION_MODES, report);
     }
     true
 }

@@ -11,7 +11,9 @@ mod middleware;
 mod network;
 mod protocol;
 mod restrictions;
+mod risk;
 mod sandbox;
+mod shadow;
 
 use std::sync::Arc;
 
@@ -20,7 +22,7 @@ use serde_json::{Map, Value, json};
 pub use binaries::literal_program;
 pub use endpoint::parse_allowed_ip;
 
-use crate::diagnostic::{Diagnostic, Report, Span};
+use crate::diagnostic::{Diagnostic, Report};
 use crate::grant::{Endpoint, Grant, Origin, Rule};
 use crate::host::split_port;
 use crate::host_pattern::HostPattern;
@@ -28,13 +30,11 @@ use crate::index::Index;
 use crate::inspection::Middleware;
 use crate::policy::Policy;
 use crate::program::{Binary, Machine};
-use crate::text::{inert, quoted};
+use crate::text::quoted;
 use crate::yaml::{self, Fields, schema};
 use binaries::{AsWritten, Programs};
+use risk::PublicSuffix;
 use sandbox::Sandbox;
-
-/// The size of the largest file that loads. Read one byte more to have a larger one refused.
-pub const MAX_POLICY_BYTES: usize = 4 << 20;
 
 const ALLOW_FLAG: &str = "--allow";
 
@@ -48,6 +48,8 @@ pub struct Loader<'m> {
     rule_count: usize,
     middlewares: Vec<Arc<Middleware>>,
     diagnostics: Vec<Diagnostic>,
+    /// `Some` if risks are to be warned of.
+    public_suffix: Option<PublicSuffix>,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,7 @@ impl<'m> Loader<'m> {
             rule_count: 0,
             middlewares: Vec::new(),
             diagnostics: Vec::new(),
+            public_suffix: None,
         }
     }
 
@@ -76,29 +79,14 @@ impl<'m> Loader<'m> {
         self.programs.are_ignored = true;
     }
 
+    /// Has each file that is added from now on also warn of what is risky in it.
+    pub fn warn_of_risks(&mut self, public_suffix: PublicSuffix) {
+        self.public_suffix = Some(public_suffix);
+    }
+
     /// Adds a policy or a preset. `name` is only for messages and [`Grant::source`].
     pub fn add_file(&mut self, name: &str, bytes: &[u8]) {
-        let name = inert(name, 512);
-        if bytes.len() > MAX_POLICY_BYTES {
-            let message = format!("{name} is larger than {} MiB", MAX_POLICY_BYTES >> 20);
-            let fix = "check that it is a policy; if so, split it into several files";
-            return self.diagnostics.push(Diagnostic::new(true, &message, fix));
-        }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let diagnostics = match str::from_utf8(bytes) {
-            Ok(source) => {
-                let mut report = Report::new(&name, source);
-                self.read(source, &mut report);
-                report.finish()
-            }
-            Err(error) => {
-                let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
-                let shown = format!("{valid}{}", char::REPLACEMENT_CHARACTER);
-                let mut report = Report::new(&name, &shown);
-                report.error(Span::after(&valid), "the file is not UTF-8 text", "save it as UTF-8");
-                report.finish()
-            }
-        };
+        let diagnostics = yaml::read_file(name, bytes, |source, report| self.read(source, report));
         self.diagnostics.extend(diagnostics);
     }
 
@@ -169,6 +157,9 @@ impl<'m> Loader<'m> {
             &endpoints,
             report,
         ));
+        if let Some(public_suffix) = self.public_suffix.filter(|_| !report.has_errors()) {
+            risk::warn(&endpoints, public_suffix, report);
+        }
         self.rule_count += rules.len();
         self.grants.extend(endpoints.into_iter().map(|written| written.grant));
     }

@@ -7,11 +7,11 @@ use super::{fit, matcher, restrictions};
 use crate::diagnostic::Report;
 use crate::host_pattern::HostPattern;
 use crate::inspection::{Credentials, Inspection, Payload, Signing, Unenforceable};
-use crate::rules::{Effect, MCP_REVISIONS, McpOptions, OPERATIONS, Operation, Protocol, Rules, Selector};
+use crate::rules::{
+    DEFAULT_BODY_LIMIT, Effect, MCP_REVISIONS, McpOptions, OPERATIONS, Operation, Protocol, Rules, Selector,
+};
 use crate::yaml::{Fields, Node, schema};
 
-const PROTOCOLS: &[&str] = &["tcp", "rest", "websocket", "graphql", "json-rpc", "mcp", "sql"];
-const DEFAULT_BODY_LIMIT: usize = 64 << 10;
 const CREDENTIAL_KEYS: [&str; 4] = [
     "credential_signing",
     "credential_binding",
@@ -27,8 +27,8 @@ pub(super) fn read(
     skips_tls: bool,
     report: &mut Report,
 ) -> Option<Box<Inspection>> {
-    let written = fields.choice("protocol", PROTOCOLS, report);
-    let access = fields.choice("access", &["read-only", "read-write", "full"], report);
+    let written = fields.choice("protocol", schema::PROTOCOLS, report);
+    let access = fields.choice("access", schema::ACCESSES, report);
     let restricts = fields.used("rules").is_some() || access.is_some_and(|access| access != "full");
     let name = written.or(restricts.then_some("rest"));
     let protocol = [Protocol::Rest, Protocol::Websocket, Protocol::JsonRpc, Protocol::Graphql, Protocol::Mcp]
@@ -43,7 +43,7 @@ pub(super) fn read(
         if name == Some("tcp") {
             fit::check_tcp(fields, report);
         } else {
-            let enforcement = fields.choice("enforcement", &["enforce", "audit"], report);
+            let enforcement = fields.choice("enforcement", schema::ENFORCEMENTS, report);
             fit::check_fit(fields, name, enforcement, report);
             fit::check_permissions(fields, name, rules.mcp.all_known_methods, report);
             rules.audits = enforcement == Some("audit");
@@ -109,7 +109,7 @@ fn read_body_limit(fields: &Fields, key: &str, report: &mut Report) -> Option<us
 }
 
 fn read_persisted(fields: &Fields, report: &mut Report) -> HashMap<String, Operation> {
-    let mode = fields.choice("persisted_queries", &["deny", "allow_registered"], report);
+    let mode = fields.choice("persisted_queries", schema::PERSISTED_MODES, report);
     let entries = fields.entries("graphql_persisted_queries", report).iter().filter_map(|entry| {
         let query = entry.value.fields(&schema::PERSISTED_QUERY, report)?;
         let name = query.text("operation_name", report).unwrap_or_default().into();
@@ -139,7 +139,7 @@ fn read_credentials(fields: &Fields, report: &mut Report) -> Credentials {
         binding.require("provider", "my-provider", report).and_then(|node| node.text(report));
     }
     let signing = fields.get("credential_signing").map(|node| {
-        let payload = match node.choice(&["sigv4", "sigv4:body", "sigv4:no_body"], report) {
+        let payload = match node.choice(schema::SIGNINGS, report) {
             Some("sigv4:body") => Payload::Body,
             Some("sigv4:no_body") => Payload::Unsigned,
             _ => Payload::Auto,

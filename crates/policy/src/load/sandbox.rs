@@ -26,7 +26,7 @@ impl Sandbox {
             read_filesystem(self.filesystem.get_or_insert_default(), &section, home, report);
         }
         if let Some(section) = top.fields("landlock", &schema::LANDLOCK, report) {
-            let mode = section.choice("compatibility", &["best_effort", "hard_requirement"], report);
+            let mode = section.choice("compatibility", schema::COMPATIBILITIES, report);
             self.requires_landlock |= mode == Some("hard_requirement");
         }
         if let Some(section) = top.fields("process", &schema::PROCESS, report) {

@@ -16,9 +16,9 @@ use crate::rules::{Call, MCP_REVISIONS, Protocol, Rpc, Rules, Standing, TOOL_CAL
 /// The revision of a request that names none, and the last one with batches. Revisions sort as text.
 const UNNAMED: &str = "2025-03-26";
 /// It predates this transport, yet a client names it after a handshake with an old server.
-const OLDEST: &str = "2024-11-05";
+pub(crate) const OLDEST: &str = "2024-11-05";
 /// The first revision without a handshake, sessions or a GET stream.
-const STATELESS: &str = "2026-07-28";
+pub(crate) const STATELESS: &str = "2026-07-28";
 const MAX_BATCH: usize = 64;
 
 pub(super) fn read_request(

@@ -13,11 +13,13 @@ mod json;
 mod mcp;
 mod query;
 mod reading;
+mod recorded;
 mod redact;
 mod refusal;
 mod remedy;
 mod reply;
 mod rpc;
+mod sample;
 mod scope;
 mod target;
 mod tool_filter;
@@ -31,8 +33,12 @@ use ipnet::IpNet;
 
 pub use allowed::{Allowed, MAX_MESSAGE_BYTES, Message};
 pub(crate) use json::member;
+pub(crate) use mcp::{OLDEST as MCP_OLDEST, STATELESS as MCP_STATELESS};
+pub(crate) use recorded::body_for;
 pub use refusal::Refusal;
 pub use reply::Reply;
+pub(crate) use sample::Obstacle;
+pub use sample::{Passing, Sample, Sent};
 pub(crate) use target::{Target, escaped_byte, push_encoded, without_last_slash};
 pub use tool_filter::ToolFilter;
 
@@ -128,7 +134,14 @@ impl Permit {
             let has_keys = grant.0.inspection.as_ref().is_some_and(|it| it.credentials != Default::default());
             (grant.is_declared(), grant.rules().map_or(0, scope::specificity), has_keys)
         };
-        self.grants.iter().rev().filter(|grant| grant.is_inspected() && covers(grant)).max_by_key(rank)
+        // `covers` goes through the scope, so it is asked only about a grant that would win.
+        self.grants().filter(|grant| grant.is_inspected()).fold(None, |best, grant| {
+            if best.is_none_or(|best| rank(&grant) > rank(&best)) && covers(grant) {
+                Some(grant)
+            } else {
+                best
+            }
+        })
     }
 }
 

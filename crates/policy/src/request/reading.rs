@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::json::Flaw;
 use super::scope::{Covering, Scope};
 use super::{graphql, mcp, rpc};
-use crate::rules::{Call, Matcher, Protocol, Rpc};
+use crate::rules::{Call, Protocol, Rpc};
 
 /// What is judged along with the head.
 #[derive(Clone, Copy)]
@@ -89,7 +89,8 @@ impl Reading {
                 Protocol::JsonRpc => protocol == other || protocol == Protocol::Mcp,
                 _ => protocol == other,
             };
-            let deniers = among.iter().copied().filter(|it| it.protocol() == other && denies_calls(it));
+            let deniers =
+                among.iter().copied().filter(|it| it.protocol() == other && it.rules().denies_calls());
             if !is_read && let Some(denier) = scope.lead(deniers) {
                 let mut aspect = Self::default();
                 aspect.read_as(other, scope, denier, among, content)?;
@@ -130,15 +131,9 @@ impl Reading {
 
 /// Whether what a message says, and not just that it is sent, bears on the verdict.
 pub(super) fn reads_messages(among: &[&Covering]) -> bool {
-    speaks_graphql(among) || among.iter().any(|endpoint| denies_calls(endpoint))
+    speaks_graphql(among) || among.iter().any(|endpoint| endpoint.rules().denies_calls())
 }
 
 fn speaks_graphql(among: &[&Covering]) -> bool {
-    among
-        .iter()
-        .any(|it| it.protocol() == Protocol::Websocket && it.rules().matchers().any(Matcher::is_graphql))
-}
-
-fn denies_calls(endpoint: &Covering) -> bool {
-    endpoint.protocol().has_calls() && !endpoint.rules().deny.is_empty()
+    among.iter().any(|it| it.rules().speaks_graphql())
 }

@@ -9,7 +9,7 @@ use super::cause::Cause;
 use super::headers::{self, METHOD_OVERRIDES, PATH_OVERRIDES};
 use super::{Head, Refusal, Target, remedy};
 use crate::grant::Grant;
-use crate::rules::{Line, Matcher, Protocol, Rules, Selects};
+use crate::rules::{Line, Protocol, Rules, Selects};
 
 #[derive(Clone, Debug)]
 pub(super) struct Scope {
@@ -144,10 +144,7 @@ impl Scope {
         }
         let method_override = headers::any_of(headers, METHOD_OVERRIDES)
             .or_else(|| self.line.target.query().may_have("_method").then_some("_method"))
-            .filter(|_| {
-                all_rules()
-                    .any(|rules| rules.protocol.has_calls() || rules.matchers().any(Matcher::minds_method))
-            });
+            .filter(|_| all_rules().any(Rules::minds_method));
         match method_override.or_else(|| headers::any_of(headers, PATH_OVERRIDES)) {
             Some(name) => Err(Cause::Override(name)),
             None => Ok(()),

@@ -8,12 +8,12 @@ use super::matcher::any;
 use crate::glob::{Glob, Style};
 use crate::request::member;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Argument {
     /// The keys that lead to it, joined by dots.
-    name: Box<str>,
+    pub name: Box<str>,
     /// In lower case for a deny rule.
-    globs: Vec<Glob>,
+    pub globs: Vec<Glob>,
 }
 
 impl Argument {
@@ -63,7 +63,7 @@ impl Argument {
 }
 
 /// Whether the text, taken as a path or a URL, could lead out of the place where it starts.
-fn may_climb(text: &str) -> bool {
+pub(crate) fn may_climb(text: &str) -> bool {
     // URL parsers drop tabs and line breaks.
     let mut bytes: Vec<u8> = percent_decode_str(text).collect();
     bytes.retain(|byte| !b"\t\r\n".contains(byte));

@@ -25,7 +25,7 @@ pub(crate) enum Call {
     Transport,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Operation {
     /// `query`, `mutation` or `subscription`
     pub kind: &'static str,

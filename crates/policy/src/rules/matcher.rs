@@ -7,14 +7,14 @@ pub(crate) const TEXT_MESSAGE: &str = "WEBSOCKET_TEXT";
 pub(crate) const TOOL_CALL: &str = "tools/call";
 
 /// Where there is doubt, an allow rule does not match and a deny rule does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Effect {
     Allow,
     Deny,
 }
 
 /// A part that is `None` or empty matches anything.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Matcher {
     Http { method: Option<Box<str>>, path: Option<Glob>, query: Vec<(Box<str>, Vec<Glob>)> },
     Graphql { kind: Option<&'static str>, name: Option<Glob>, fields: Vec<Glob> },
@@ -82,7 +82,7 @@ impl Matcher {
     }
 }
 
-fn covers(method: &str, asked: &str) -> bool {
+pub(crate) fn covers(method: &str, asked: &str) -> bool {
     method.eq_ignore_ascii_case(asked)
         || (method.eq_ignore_ascii_case("GET") && asked.eq_ignore_ascii_case("HEAD"))
 }

@@ -4,19 +4,21 @@ mod arguments;
 mod call;
 mod matcher;
 mod path;
+mod words;
 
 use std::collections::HashMap;
 
-pub(crate) use arguments::Argument;
+pub(crate) use arguments::{Argument, may_climb};
 pub(crate) use call::{Call, Line, Operation, Rpc, Standing};
-pub(crate) use matcher::{Effect, Matcher, TEXT_MESSAGE, TOOL_CALL};
+pub(crate) use matcher::{Effect, Matcher, TEXT_MESSAGE, TOOL_CALL, covers};
 pub(crate) use path::{Selector, Selects, rule_path};
 
+pub(crate) const DEFAULT_BODY_LIMIT: usize = 64 << 10;
 pub(crate) const OPERATIONS: &[&str] = &["query", "mutation", "subscription"];
 pub(crate) const MCP_REVISIONS: &[&str] = &["2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
 
 /// What a client may send in some revision of MCP.
-const MCP_METHODS: [&str; 25] = [
+pub(crate) const MCP_METHODS: [&str; 25] = [
     "initialize",
     "server/discover",
     "ping",
@@ -45,7 +47,7 @@ const MCP_METHODS: [&str; 25] = [
 ];
 
 /// Of two that tie for a request, the later one reads it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Protocol {
     Rest,
     Websocket,
@@ -69,7 +71,7 @@ pub(crate) struct Rules {
     pub mcp: McpOptions,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct McpOptions {
     pub any_tool_name: bool,
     pub all_known_methods: bool,
@@ -110,6 +112,20 @@ impl Rules {
 
     pub fn matchers(&self) -> impl Iterator<Item = &Matcher> {
         self.allow.iter().chain(&self.deny)
+    }
+
+    /// Whether the verdict can depend on a request's method.
+    pub fn minds_method(&self) -> bool {
+        self.protocol.has_calls() || self.matchers().any(Matcher::minds_method)
+    }
+
+    /// Whether it reads WebSocket messages as GraphQL.
+    pub fn speaks_graphql(&self) -> bool {
+        self.protocol == Protocol::Websocket && self.matchers().any(Matcher::is_graphql)
+    }
+
+    pub fn denies_calls(&self) -> bool {
+        self.protocol.has_calls() && !self.deny.is_empty()
     }
 
     /// Whether an MCP call passes although no rule names it.

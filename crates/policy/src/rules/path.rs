@@ -6,13 +6,13 @@ use crate::glob::{Glob, Style};
 use crate::request::{Target, escaped_byte, push_encoded, without_last_slash};
 
 /// An endpoint's `path`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Selector {
     /// The number of characters other than `*`.
     pub specificity: usize,
-    exact: Vec<Glob>,
+    pub exact: Vec<Glob>,
     /// In lower case, and without a last slash.
-    loose: Vec<Glob>,
+    pub loose: Vec<Glob>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

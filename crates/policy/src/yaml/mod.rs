@@ -1,5 +1,6 @@
 //! A YAML tree whose nodes know their place, and readers that report a fault and carry on.
 
+mod file;
 mod parse;
 mod read;
 pub(crate) mod schema;
@@ -7,7 +8,9 @@ pub(crate) mod schema;
 use std::borrow::Cow;
 use std::rc::Rc;
 
-pub(crate) use parse::parse;
+pub use file::MAX_POLICY_BYTES;
+pub(crate) use file::read_file;
+pub(crate) use parse::{parse, parse_or};
 pub(crate) use read::Fields;
 
 use crate::diagnostic::Span;

@@ -16,6 +16,12 @@ const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// The file's one document. Faults that leave the structure clear are reported and passed over.
 pub(crate) fn parse<'s>(source: &'s str, report: &mut Report) -> Option<Node<'s>> {
+    let fix = "the smallest policy is `version: 1`, which allows no connection";
+    parse_or(source, ("the policy is empty", fix), report)
+}
+
+/// The same for any file. `if_empty` is the message and the fix for one without a document.
+pub(crate) fn parse_or<'s>(source: &'s str, if_empty: (&str, &str), report: &mut Report) -> Option<Node<'s>> {
     let options = granit_parser::options! { emit_unresolved_aliases: true };
     let mut builder = Builder::default();
     for event in Parser::new_from_str_with_options(source, options) {
@@ -29,11 +35,7 @@ pub(crate) fn parse<'s>(source: &'s str, report: &mut Report) -> Option<Node<'s>
         }
     }
     if builder.root.is_none() {
-        report.error(
-            Span::after(""),
-            "the policy is empty",
-            "the smallest policy is `version: 1`, which allows no connection",
-        );
+        report.error(Span::after(""), if_empty.0, if_empty.1);
     }
     builder.root
 }

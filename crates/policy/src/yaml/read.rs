@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::schema::{Section, home_of};
+use super::schema::{CASE, Section, home_of};
 use super::{Entry, Node, Value};
 use crate::diagnostic::{Report, Span};
 use crate::text::{list, nearest, quoted};
@@ -194,7 +194,7 @@ fn unknown_key(entry: &Entry, section: &Section, report: &mut Report) -> Option<
         report.error(entry.key_span, "", "");
         return None;
     }
-    let home = home_of(&entry.key);
+    let home = home_of(&entry.key).filter(|_| section.name != CASE.name);
     let guess = nearest(&entry.key, section.keys.iter().copied()).filter(|_| home.is_none());
     let fix = match (guess, home) {
         (Some(key), _) => format!("did you mean `{key}`?"),

@@ -1,4 +1,4 @@
-//! The keys of each closed mapping in a policy file.
+//! The keys of each closed mapping in a policy file or a list of cases, and the words that some keys take.
 
 pub(crate) struct Section {
     /// How a message refers to it.
@@ -91,6 +91,38 @@ pub(crate) const MIDDLEWARE: Section = Section {
 pub(crate) const SELECTOR: Section =
     Section { name: "a middleware's `endpoints`", keys: &["include", "exclude"] };
 pub(crate) const REDACTION: Section = Section { name: "the `config` of `openshell/regex`", keys: &["mode"] };
+
+pub(crate) const CASE: Section = Section {
+    name: "a case",
+    keys: &[
+        "host",
+        "url",
+        "expect",
+        "binary",
+        "resolves_to",
+        "method",
+        "body",
+        "headers",
+        "engine",
+        "rule",
+        "name",
+        "port",
+    ],
+};
+
+pub(crate) const COMPATIBILITIES: &[&str] = &["best_effort", "hard_requirement"];
+pub(crate) const PROTOCOLS: &[&str] = &["tcp", "rest", "websocket", "graphql", "json-rpc", "mcp", "sql"];
+pub(crate) const TLS_MODES: &[&str] = &["skip", "terminate", "passthrough"];
+pub(crate) const ENFORCEMENTS: &[&str] = &["enforce", "audit"];
+pub(crate) const ACCESSES: &[&str] = &["read-only", "read-write", "full"];
+pub(crate) const SIGNINGS: &[&str] = &["sigv4", "sigv4:body", "sigv4:no_body"];
+pub(crate) const PERSISTED_MODES: &[&str] = &["deny", "allow_registered"];
+pub(crate) const OPERATIONS_OR_ANY: &[&str] = &["query", "mutation", "subscription", "*"];
+pub(crate) const BUILT_IN_MIDDLEWARE: &str = "openshell/regex";
+pub(crate) const REDACTION_MODES: &[&str] = &["redact"];
+pub(crate) const ERROR_MODES: &[&str] = &["fail_closed", "fail_open"];
+pub(crate) const UNREAD_MODES: &[&str] = &["allow", "deny"];
+pub(crate) const VERDICTS: &[&str] = &["allow", "deny", "audit", "allowed", "denied", "audited"];
 
 /// The section in which a misplaced key belongs.
 pub(crate) fn home_of(key: &str) -> Option<&'static str> {
