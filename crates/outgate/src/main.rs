@@ -5,6 +5,7 @@
 mod advisor;
 mod check;
 mod company;
+mod diff;
 mod doctor;
 mod explain;
 mod init;
@@ -15,11 +16,15 @@ mod output;
 mod policies;
 mod presets;
 mod reload;
+mod replay;
 mod run;
 mod runs;
+mod schema;
 mod serve;
 mod settings;
 mod state;
+mod test;
+mod trial;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -59,9 +64,21 @@ enum Command {
         after_help = "Example:\n  outgate explain --policy policy.yaml --binary curl mcp.corp.example.com:8443"
     )]
     Explain(explain::Flags),
-    /// Show the errors and warnings in policy files
+    /// Show the errors, warnings and risks in policy files
     #[command(after_help = "Example:\n  outgate check policy.yaml")]
     Check(check::Flags),
+    /// Hold a policy to a list of expected decisions, offline
+    #[command(after_help = "Example:\n  outgate test --policy policy.yaml cases.yaml")]
+    Test(test::Flags),
+    /// Say what a change of policy makes reachable, and what it no longer does
+    #[command(after_help = "Example:\n  outgate diff --fail-on-widen policy.yaml new.yaml")]
+    Diff(diff::Flags),
+    /// Show which recorded decisions a policy would change, and which of its rules were never used
+    #[command(after_help = "Example:\n  outgate replay --policy new.yaml decisions.jsonl")]
+    Replay(replay::Flags),
+    /// Print a JSON Schema of the policy format, for editors
+    #[command(after_help = "Example:\n  outgate schema > outgate.schema.json")]
+    Schema(schema::Flags),
     /// List the built-in policies, or print one
     #[command(after_help = "Example:\n  outgate preset github > policy.yaml")]
     Preset(presets::Flags),
@@ -96,7 +113,7 @@ fn main() -> ExitCode {
     }
     let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
     let failure = if is_run { RUN_FAILED } else { USAGE };
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse().map_err(output::without_secret) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -107,6 +124,10 @@ fn main() -> ExitCode {
         Command::Run(flags) => run::run(flags),
         Command::Explain(flags) => explain::explain(flags),
         Command::Check(flags) => Ok(check::check(flags)),
+        Command::Test(flags) => test::test(flags),
+        Command::Diff(flags) => diff::diff(flags),
+        Command::Replay(flags) => replay::replay(flags),
+        Command::Schema(flags) => Ok(schema::schema(flags)),
         Command::Preset(flags) => presets::preset(flags),
         Command::Advisor(command) => advisor::advisor(command),
         Command::Log(flags) => log::log(flags),

@@ -57,6 +57,7 @@ pub struct Sources {
     pub any_public: Option<&'static str>,
     pub guardrails: Option<Guardrails>,
     pub ignores_binaries: bool,
+    pub warns_of_risks: bool,
     allow: Vec<String>,
     presets: Vec<&'static Preset>,
     machine: Arc<ThisMachine>,
@@ -97,6 +98,9 @@ impl Sources {
         if self.ignores_binaries {
             loader.ignore_binaries();
         }
+        if self.warns_of_risks {
+            loader.warn_of_risks(public_suffix);
+        }
         self.files.iter().for_each(|(path, bytes)| loader.add_file(&path.to_string_lossy(), bytes));
         self.presets.iter().for_each(|preset| loader.add_file(&preset.source(), preset.text.as_bytes()));
         self.allow.iter().for_each(|host| loader.add_allow(host));
@@ -120,6 +124,12 @@ impl Sources {
         }
         loaded.policy.context("the policy has errors")
     }
+}
+
+/// The list is compiled to code, not to a table of pointers, so it costs nothing until it is asked.
+fn public_suffix(name: &str) -> Option<&str> {
+    let suffix = psl::suffix(name.as_bytes()).filter(|suffix| suffix.is_known())?;
+    name.get(name.len() - suffix.as_bytes().len()..)
 }
 
 /// Reads one byte past the limit at most, which is enough for the loader to refuse the file.

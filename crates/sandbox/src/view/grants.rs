@@ -11,7 +11,8 @@ use super::{Access, Bind, Entry, Grant, Note, View, ViewRequest};
 use crate::error::{During, Error, Step};
 use crate::stdio;
 
-const SYSTEM: &[&str] = &[
+/// The directories that every sandbox may read.
+pub const SYSTEM: &[&str] = &[
     "/usr",
     "/etc",
     "/bin",
@@ -24,7 +25,8 @@ const SYSTEM: &[&str] = &[
     "/gnu/store",
     "/sys/devices/system/cpu",
 ];
-const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/run", "/dev/shm"];
+/// The directories that start empty in every sandbox.
+pub const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/run", "/dev/shm"];
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const LINKS: &[(&str, &str)] = &[
     ("/dev/fd", "/proc/self/fd"),
@@ -36,7 +38,7 @@ const LINKS: &[(&str, &str)] = &[
 ];
 
 /// Whether the sandbox has its own version of `path`, which a grant cannot replace with the host's.
-pub(super) fn is_private(path: &Path) -> bool {
+pub fn is_private(path: &Path) -> bool {
     let exactly = SCRATCH.iter().chain(DEVICES).chain(LINKS.iter().map(|(at, _)| at)).chain(&["/dev"]);
     exactly.into_iter().any(|private| path == Path::new(private))
         || ["/proc", "/dev/pts", "/dev/fd"].iter().any(|tree| path.starts_with(tree))

@@ -1,7 +1,7 @@
 //! Plans the file system that the command sees. `inside::mounts` builds it.
 
 mod etc;
-mod grants;
+pub(crate) mod grants;
 mod home;
 mod placeholders;
 mod protect;
