@@ -11,6 +11,8 @@ mod head;
 mod hello;
 mod inspect;
 mod observer;
+#[cfg(test)]
+mod properties;
 mod relay;
 mod resolve;
 mod tunnel;

@@ -2,6 +2,8 @@
 //! that is never allowed never leaves the machine.
 
 mod forward;
+#[cfg(test)]
+mod properties;
 mod stand_ins;
 
 use std::io;

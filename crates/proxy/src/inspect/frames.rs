@@ -116,3 +116,6 @@ pub fn mask(payload: &mut [u8], key: Option<[u8; 4]>) {
     let key = key.unwrap_or_default();
     payload.chunks_mut(4).for_each(|word| word.iter_mut().zip(key).for_each(|(byte, key)| *byte ^= key));
 }
+
+#[cfg(test)]
+mod properties;
