@@ -1,5 +1,6 @@
 //! What people read: denials, the log, `explain`, `check` and `doctor`.
 
+mod bad_settings;
 mod check;
 mod denials;
 mod doctor;

@@ -35,3 +35,16 @@ fn no_log_refusal_or_proposal_holds_the_value() {
     unseen(&bed, bed.outgate(&["log"]).run()).stdout_has("/botoutgate_");
     unseen(&bed, bed.advisor("list --json")).stdout_has("/botoutgate_");
 }
+
+#[test]
+fn a_mistaken_flag_or_setting_is_not_quoted() {
+    let bed = Bed::new();
+    for mistake in [format!("TOKEN={VALUE}"), format!("TOKEN@{HOST},ttl=0,command=echo {VALUE}")] {
+        unseen(&bed, bed.script_inside(&["--secret", &mistake], "true")).exits(125).stderr_has("--secret");
+        let settings =
+            bed.write("../.config/outgate/settings.yaml", format!("defaults: {{secret: '{mistake}'}}"));
+        let outcome = bed.script_inside(&[], "true");
+        std::fs::remove_file(settings).unwrap();
+        unseen(&bed, outcome).exits(125).stderr_has("settings.yaml");
+    }
+}
