@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use outgate_policy::{Executable, Facts, GrantFacts, Host, Integrity, Origin, Policy, RequestFacts};
 use serde_json::Value;
 
-use crate::{Reach, Wish};
+use crate::{Keys, Reach, Wish};
 
 /// How a risk starts if it is a guardrail's objection.
 pub const GUARDRAIL: &str = "a guardrail would deny it";
@@ -75,7 +75,20 @@ pub fn risks(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
     if wish.restrictions.iter().any(|keys| keys.get("access").and_then(Value::as_str) == Some("full")) {
         risks.push("every method and path".to_owned());
     }
+    let grants = policy.grants_for(&wish.to);
+    let is_limited = grants.iter().any(|grant| allow_rules(&grant.restrictions()).any(is_narrow));
+    if is_limited && !wish.restrictions.iter().flat_map(allow_rules).all(is_narrow) {
+        risks.push("any query or arguments, which your rules for this host limit".to_owned());
+    }
     risks
+}
+
+fn allow_rules(keys: &Keys) -> impl Iterator<Item = &Value> {
+    keys.get("rules").and_then(Value::as_array).into_iter().flatten().map(|rule| &rule["allow"])
+}
+
+fn is_narrow(allow: &Value) -> bool {
+    ["arguments", "query"].iter().any(|key| allow.get(key).is_some())
 }
 
 /// What the guardrails would say to each way of approving.
@@ -91,13 +104,7 @@ fn objections(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
     let addresses: Vec<_> =
         private.iter().copied().map(Some).chain(private.is_empty().then_some(None)).collect();
     let lineage = [Executable { path: wish.binary.clone().into(), integrity: Integrity::Fixed }];
-    let rules = wish
-        .restrictions
-        .iter()
-        .filter_map(|keys| keys.get("rules")?.as_array())
-        .flatten()
-        .map(|rule| &rule["allow"]);
-    let requests = rules.filter_map(|allow| {
+    let requests = wish.restrictions.iter().flat_map(allow_rules).filter_map(|allow| {
         Some(RequestFacts { method: allow["method"].as_str()?, target: allow["path"].as_str()?, calls: &[] })
     });
     let requests: Vec<_> = [None].into_iter().chain(requests.map(Some).take(8)).collect();

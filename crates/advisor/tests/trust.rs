@@ -1,12 +1,12 @@
 //! No sequence of first steps gives a proposed grant a private address, or takes one from a declared grant.
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use outgate_advisor::{Api, Decision, Error, Hooks, Proposal, Scope, Session, Store, merge, sighting};
 use outgate_audit::{Actor, Audit};
-use outgate_policy::{Denial, Destination, Executable, Integrity, Loader, Machine, Policy, ProgramFile};
+use outgate_policy::{AsWritten, Denial, Destination, Executable, Integrity, Loader, Policy};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
@@ -51,24 +51,10 @@ fn step() -> impl Strategy<Value = Step> {
 /// The policy text and the approvals that a run has in force.
 struct Run(Mutex<(String, Vec<Proposal>)>);
 
-impl Machine for Run {
-    fn home(&self) -> Option<&Path> {
-        None
-    }
-
-    fn program(&self, _: &Path) -> ProgramFile {
-        ProgramFile::Missing
-    }
-
-    fn real_directory(&self, _: &Path) -> Option<PathBuf> {
-        None
-    }
-}
-
 impl Hooks for Run {
     fn policy(&self) -> Arc<Policy> {
         let (text, approvals) = &*self.0.lock().unwrap();
-        let mut loader = Loader::new(self);
+        let mut loader = Loader::new(&AsWritten);
         loader.add_file("policy.yaml", text.as_bytes());
         approvals.iter().for_each(|approval| approval.load(&mut loader));
         Arc::new(loader.finish().policy.unwrap())

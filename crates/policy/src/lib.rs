@@ -50,7 +50,7 @@ pub use json_schema::{cases_schema, policy_schema};
 pub use load::{Loaded, Loader, literal_program, parse_allowed_ip};
 pub use permit::{Permit, Target, Vetted};
 pub use policy::{Filesystem, Policy, Process};
-pub use program::{Executable, FileId, Integrity, Machine, ProgramFile};
+pub use program::{AsWritten, Executable, FileId, Integrity, Machine, ProgramFile};
 pub use request::{
     Allowed, Head, MAX_MESSAGE_BYTES, Message, Passing, Refusal, Reply, Request, Sample, Sent, ToolFilter,
 };

@@ -44,6 +44,23 @@ pub trait Machine {
     fn real_directory(&self, path: &Path) -> Option<PathBuf>;
 }
 
+/// A machine on which every path stands for itself.
+pub struct AsWritten;
+
+impl Machine for AsWritten {
+    fn home(&self) -> Option<&Path> {
+        None
+    }
+
+    fn program(&self, _: &Path) -> ProgramFile {
+        ProgramFile::Missing
+    }
+
+    fn real_directory(&self, _: &Path) -> Option<PathBuf> {
+        None
+    }
+}
+
 /// An entry of `binaries` that can match. Paths are held as written and, if that differs, as resolved.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Binary {

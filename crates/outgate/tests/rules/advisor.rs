@@ -81,6 +81,16 @@ fn a_refused_tool_is_proposed_by_name() {
 }
 
 #[test]
+fn a_proposal_that_would_lift_a_limit_on_arguments_says_so() {
+    let api = Api::new(&[
+        "protocol: mcp, rules: [{allow: {method: tools/call, tool: read, arguments: {path: /docs/*}}}]",
+    ]);
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"read","arguments":{"path":"/etc"}}}"#;
+    api.curl("/mcp", &[JSON, "-d", call]).denial();
+    api.bed.advisor("list").stdout_has("any query or arguments");
+}
+
+#[test]
 fn an_agents_rest_proposal_is_enforced_in_a_run_that_inspected_nothing() {
     let api = Api::new(&[]);
     let mut agent = api.bed.agent(&[]);

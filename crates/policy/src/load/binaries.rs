@@ -1,7 +1,7 @@
 //! Reads the entries of `binaries`, and ties each to what is on the machine.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::globs::check_glob;
 use super::sandbox::{absolute, path_text};
@@ -19,23 +19,6 @@ pub(super) struct Programs<'m> {
     pub are_ignored: bool,
     files: HashMap<PathBuf, ProgramFile>,
     directories: HashMap<PathBuf, Option<PathBuf>>,
-}
-
-/// A machine on which every path stands for itself.
-pub(super) struct AsWritten;
-
-impl Machine for AsWritten {
-    fn home(&self) -> Option<&Path> {
-        None
-    }
-
-    fn program(&self, _: &Path) -> ProgramFile {
-        ProgramFile::Missing
-    }
-
-    fn real_directory(&self, _: &Path) -> Option<PathBuf> {
-        None
-    }
 }
 
 /// The entry of `binaries` that matches this absolute path and no other.

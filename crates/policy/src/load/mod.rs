@@ -22,6 +22,7 @@ use serde_json::{Map, Value, json};
 pub use binaries::literal_program;
 pub use endpoint::parse_allowed_ip;
 
+use crate::AsWritten;
 use crate::diagnostic::{Diagnostic, Report};
 use crate::grant::{Endpoint, Grant, Origin, Rule};
 use crate::host::split_port;
@@ -32,7 +33,7 @@ use crate::policy::Policy;
 use crate::program::{Binary, Machine};
 use crate::text::quoted;
 use crate::yaml::{self, Fields, schema};
-use binaries::{AsWritten, Programs};
+use binaries::Programs;
 use risk::PublicSuffix;
 use sandbox::Sandbox;
 

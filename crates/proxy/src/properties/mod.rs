@@ -4,9 +4,7 @@ mod head;
 mod hello;
 mod proxies;
 
-use std::path::{Path, PathBuf};
-
-use outgate_policy::{Loader, Machine, Policy, ProgramFile};
+use outgate_policy::{AsWritten, Loader, Policy};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -33,23 +31,7 @@ pub fn policy(endpoint: &str) -> Policy {
     let file = format!(
         "{{version: 1, network_policies: {{r: {{endpoints: [{{{endpoint}}}], binaries: ['/**']}}}}}}"
     );
-    let mut loader = Loader::new(&Empty);
+    let mut loader = Loader::new(&AsWritten);
     loader.add_file("policy.yaml", file.as_bytes());
     loader.finish().policy.unwrap()
-}
-
-struct Empty;
-
-impl Machine for Empty {
-    fn home(&self) -> Option<&Path> {
-        None
-    }
-
-    fn program(&self, _: &Path) -> ProgramFile {
-        ProgramFile::Missing
-    }
-
-    fn real_directory(&self, _: &Path) -> Option<PathBuf> {
-        None
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,8 @@ pub enum Load {
         count: u16,
         style: Style,
     },
+    /// Like `connect`, to a server in this process
+    Loopback { count: u16 },
     /// Receives one long stream, and prints its rate in GB/s
     Download(Route),
     /// Sends one long stream, and prints its rate in GB/s
@@ -75,6 +77,18 @@ impl Load {
                 // Letting the server close first keeps this side's ports out of TIME-WAIT.
                 connection.read(&mut buffer).map(|_| elapsed)
             }),
+            Self::Loopback { count } => {
+                let listener = TcpListener::bind("127.0.0.1:0")?;
+                let address = listener.local_addr()?;
+                std::thread::spawn(move || {
+                    listener.incoming().try_for_each(|client| client?.write_all(&[0; SMALL_BYTES as usize]))
+                });
+                print_each(count, || {
+                    let started = Instant::now();
+                    discard(&mut TcpStream::connect(address)?, SMALL_BYTES, &mut buffer)
+                        .map(|()| started.elapsed())
+                })
+            }
             Self::Download(route) => {
                 let mut connection = route.get("large", "close", Style::Blocking)?;
                 print_rate(|| discard(&mut connection, STREAM_BYTES, &mut buffer).map(|()| STREAM_BYTES))

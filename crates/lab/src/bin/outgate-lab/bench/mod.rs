@@ -1,6 +1,9 @@
 //! The benchmark. Each measure takes its peers in turn, round after round, so that drift hits all alike.
 
+mod chart;
 mod client;
+mod decision;
+mod local;
 mod memory;
 mod requests;
 mod rig;
@@ -8,6 +11,7 @@ mod serve;
 mod table;
 
 use std::io;
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use outgate_lab::{Lab, Run};
@@ -28,6 +32,9 @@ pub struct Options {
     /// How many turns each peer gets in each measure
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=50))]
     rounds: u8,
+    /// Also draw the ratios in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -42,6 +49,10 @@ enum Measure {
     Inspect,
     /// New connections and one stream through `outgate serve` and other proxies
     Serve,
+    /// Builds, file reads and connections that stay inside
+    Local,
+    /// One decision of the policy engine
+    Decision,
     /// Resident memory, idle and for each idle tunnel
     Memory,
 }
@@ -50,6 +61,7 @@ pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
     let bench = Bench { rig: Rig::new(lab)?, rounds: options.rounds.into() };
     let measures = if options.measures.is_empty() { Measure::value_variants() } else { &options.measures };
     table::print_head(options.rounds);
+    let mut all = Vec::new();
     for measure in measures {
         let rows = match measure {
             Measure::Start => bench.start(),
@@ -57,12 +69,15 @@ pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
             Measure::Throughput => bench.throughput(),
             Measure::Inspect => bench.inspect(),
             Measure::Serve => bench.serve(),
+            Measure::Local => bench.local(),
+            Measure::Decision => bench.decision(),
             Measure::Memory => bench.memory(),
         };
         rows.iter().for_each(|row| println!("{row}"));
+        all.extend(rows);
     }
     table::print_notes();
-    Ok(())
+    options.chart.iter().try_for_each(|path| std::fs::write(path, chart::draw(&all)))
 }
 
 struct Bench {
@@ -84,7 +99,7 @@ impl Bench {
             &samples,
             0.5,
             Peer::Bubblewrap,
-            Target::AtMost(2.0),
+            Target::AtMost(1.0),
         )]
     }
 
@@ -95,12 +110,13 @@ impl Bench {
                 let samples = self.interleave(&NETWORK_PEERS, |peer| {
                     numbers(&mut self.rig.client(peer, &["connect", host, CONNECTIONS_PER_ROUND, style]))
                 });
-                for (name, quantile, target) in
-                    [("median", 0.5, Target::AtMost(3.0)), ("p99", 0.99, Target::None)]
-                {
+                let row = |name, at, baseline, target| {
                     let label = format!("New connection by {by}, {style}, {name}");
-                    rows.push(Row::new(&label, "ms", &samples, quantile, Peer::Direct, target));
-                }
+                    Row::new(&label, "ms", &samples, at, baseline, target)
+                };
+                rows.push(row("median", 0.5, Peer::Direct, Target::AtMost(3.0)));
+                rows.push(row("median", 0.5, Peer::Tinyproxy, Target::AtMost(1.0)));
+                rows.push(row("p99", 0.99, Peer::Tinyproxy, Target::None));
             }
         }
         rows
@@ -111,16 +127,12 @@ impl Bench {
             let samples = self.interleave(&NETWORK_PEERS, |peer| {
                 numbers(&mut self.rig.client(peer, &[direction, rig::NAME]))
             });
-            Row::new(
-                &format!("One stream, {direction}"),
-                "GB/s",
-                &samples,
-                0.5,
-                Peer::Direct,
-                Target::AtLeast(0.65),
-            )
+            [(Peer::Direct, 0.75), (Peer::Tinyproxy, 3.0)].map(|(baseline, ratio)| {
+                let label = format!("One stream, {direction}");
+                Row::new(&label, "GB/s", &samples, 0.5, baseline, Target::AtLeast(ratio))
+            })
         };
-        vec![row("download"), row("upload")]
+        ["download", "upload"].into_iter().flat_map(row).collect()
     }
 
     fn inspect(&self) -> Vec<Row> {
@@ -129,7 +141,7 @@ impl Bench {
                 vec![requests::per_second(&self.rig, peer, flags) / 1e3]
             });
             let label = format!("Inspected HTTPS, {name}");
-            [(Peer::Direct, 0.334), (Peer::Nginx, 1.0)].map(|(baseline, ratio)| {
+            [(Peer::Direct, 0.4), (Peer::Nginx, 1.0)].map(|(baseline, ratio)| {
                 Row::new(&label, "1000/s", &samples, 0.5, baseline, Target::AtLeast(ratio))
             })
         };
@@ -146,8 +158,8 @@ impl Bench {
         });
         let label = format!("Resident memory for each of {IDLE_TUNNELS} idle tunnels");
         vec![
-            Row::new("Resident memory, idle", "MiB", &idle, 0.5, Peer::Tinyproxy, Target::None),
-            Row::new(&label, "KiB", &each, 0.5, Peer::Tinyproxy, Target::None),
+            Row::new("Resident memory, idle", "MiB", &idle, 0.5, Peer::Outgate, Target::AtMost(9.5)),
+            Row::new(&label, "KiB", &each, 0.5, Peer::Outgate, Target::AtMost(4.0)),
         ]
     }
 

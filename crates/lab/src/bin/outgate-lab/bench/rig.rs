@@ -74,6 +74,12 @@ impl Rig {
             include_str!("policy.yaml").replace("/lab-client", &client.to_string_lossy()),
         );
         lab.command("git").args(["init", "--quiet"]).run().success();
+        // A used store: 30 proposals, and approvals for some.
+        let denied = "outgate run --policy policy.yaml curl -s 'n[1-30].example.org'";
+        lab.command("sh")
+            .args(["-c", &format!("{denied}; outgate advisor approve 1 2 3 4 5")])
+            .run()
+            .success();
 
         lab.dns().set(NAME, &[ADDRESS]);
         lab.tcp(&format!("{ADDRESS}:{SINK_PORT}"), sink);

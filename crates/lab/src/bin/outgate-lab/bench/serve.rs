@@ -1,6 +1,7 @@
 //! `outgate serve` beside other standalone proxies. None of them keeps a log.
 
 use outgate_lab::{Run, Side, eventually};
+use rustix::process::Signal;
 
 use super::rig::{self, Peer};
 use super::table::{Row, Target};
@@ -13,7 +14,7 @@ impl Bench {
     pub(super) fn serve(&self) -> Vec<Row> {
         let lab = &self.rig.lab;
         let settings = lab.write("../squid.conf", include_str!("squid.conf"));
-        let _proxies = [
+        let proxies = [
             lab.command("squid")
                 .args(["-N", "-n", &format!("bench{}", std::process::id()), "-f"])
                 .arg(settings)
@@ -53,6 +54,11 @@ impl Bench {
             let (label, samples) =
                 (format!("`serve`: one stream, {direction}"), measure(&[direction, rig::NAME]));
             rows.push(Row::new(&label, "GB/s", &samples, 0.5, Peer::Tinyproxy, Target::AtLeast(3.0)));
+        }
+        // Killed, Squid would leave its shared memory behind.
+        for proxy in proxies {
+            proxy.signal(Signal::TERM);
+            proxy.wait();
         }
         rows
     }

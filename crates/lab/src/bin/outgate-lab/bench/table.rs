@@ -15,9 +15,11 @@ pub enum Target {
 }
 
 pub struct Row {
-    label: String,
+    pub label: String,
+    /// More is better.
+    is_rate: bool,
     values: BTreeMap<Peer, f64>,
-    baseline: Peer,
+    pub baseline: Peer,
     target: Target,
 }
 
@@ -25,7 +27,26 @@ impl Row {
     /// A row that shows one quantile of each peer's samples.
     pub fn new(label: &str, unit: &str, samples: &Samples, at: f64, baseline: Peer, target: Target) -> Self {
         let values = samples.iter().map(|(&peer, values)| (peer, quantile(values, at))).collect();
-        Self { label: format!("{label} ({unit})"), values, baseline, target }
+        Self { label: format!("{label} ({unit})"), is_rate: unit.ends_with("/s"), values, baseline, target }
+    }
+
+    /// With no other peer, the target is for outgate's own value.
+    fn ratio(&self) -> Option<f64> {
+        (self.baseline != Peer::Outgate).then(|| self.values[&Peer::Outgate] / self.values[&self.baseline])
+    }
+
+    /// The ratio of a row with a target, turned so that less is better.
+    pub fn cost(&self) -> Option<f64> {
+        self.is_met().and(self.ratio()).map(|ratio| if self.is_rate { ratio.recip() } else { ratio })
+    }
+
+    pub fn is_met(&self) -> Option<bool> {
+        let value = self.ratio().unwrap_or(self.values[&Peer::Outgate]);
+        match self.target {
+            Target::AtMost(limit) => Some(value <= limit),
+            Target::AtLeast(limit) => Some(value >= limit),
+            Target::None => None,
+        }
     }
 
     /// Shows what each peer adds to this one's value.
@@ -45,12 +66,14 @@ impl fmt::Display for Row {
                 None => write!(f, " |")?,
             }
         }
-        let ratio = self.values[&Peer::Outgate] / self.values[&self.baseline];
-        write!(f, " {ratio:.2}× {} |", self.baseline.name())?;
-        let verdict = |met| if met { "met" } else { "**missed**" };
+        let (ratio, times) = self
+            .ratio()
+            .map_or((String::new(), ""), |ratio| (format!(" {ratio:.2}× {}", self.baseline.name()), "×"));
+        write!(f, "{ratio} |")?;
+        let verdict = if self.is_met() == Some(true) { "met" } else { "**missed**" };
         match self.target {
-            Target::AtMost(limit) => write!(f, " ≤ {limit}×, {} |", verdict(ratio <= limit)),
-            Target::AtLeast(limit) => write!(f, " ≥ {limit}×, {} |", verdict(ratio >= limit)),
+            Target::AtMost(limit) => write!(f, " ≤ {limit}{times}, {verdict} |"),
+            Target::AtLeast(limit) => write!(f, " ≥ {limit}{times}, {verdict} |"),
             Target::None => write!(f, " |"),
         }
     }
