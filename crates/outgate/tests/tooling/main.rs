@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod docs;
 mod replay;
+mod scale;
 #[path = "../support/mod.rs"]
 mod support;
 mod test;
