@@ -74,6 +74,7 @@ fn compare(old: &Policy, new: &Policy) -> Result<Diff> {
         own: own.map(|path| real(&path)).collect(),
         workdir: std::env::current_dir()?,
         locate: &|path| Some(real(path)).filter(|real| !is_private(path) && !is_private(real)),
+        is_checkout: &|path| path.join(".git").exists() || path.join("HEAD").exists(),
     };
     Ok(Diff::new(old, new, &baseline))
 }

@@ -14,6 +14,7 @@ use outgate_audit::inert;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::output::say;
 use crate::output::{err, without_secret};
 use crate::policies::read_file;
 
@@ -94,16 +95,28 @@ impl Settings {
                 add(&format!("profile {name}"), section, &directory, profile == Some(&name))?;
                 known.push(name);
             }
-            for (name, section) in file.projects.unwrap_or_default() {
-                let project = expand(&name, Path::new(""));
+            let mut projects: Vec<_> = file
+                .projects
+                .into_iter()
+                .flatten()
+                .map(|(name, section)| (locate(&name), name, section))
+                .collect();
+            projects.sort_by(|(one, ..), (other, ..)| one.cmp(other));
+            for (project, name, section) in projects {
                 ensure!(
                     project.is_absolute(),
                     "{}: the project {name} needs a full path, or one that starts with ~",
                     path.display()
                 );
-                let is_here = project
-                    .canonicalize()
-                    .is_ok_and(|project| env::current_dir().is_ok_and(|here| here.starts_with(project)));
+                // A sandbox may have made a link, so none is followed.
+                let is_in = |tree: &Path| env::current_dir().is_ok_and(|here| here.starts_with(tree));
+                let is_here = is_in(&project);
+                if let Some(real) = project.canonicalize().ok().filter(|real| !is_here && is_in(real)) {
+                    say(format_args!(
+                        "the settings for {name} are left out, since it leads through a link. If you mean {}, write that",
+                        real.display()
+                    ));
+                }
                 add(&format!("project {name}"), section, &project, is_here)?;
             }
             settings.governing.push(path);
@@ -210,6 +223,14 @@ fn read(path: &Path) -> Result<Option<File>> {
                 )
             })?;
     Ok(Some(file.unwrap_or_default()))
+}
+
+/// The home directory may itself be behind a link, which no sandbox can change.
+fn locate(project: &str) -> PathBuf {
+    match (Path::new(project).strip_prefix("~"), env::home_dir().and_then(|home| home.canonicalize().ok())) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => project.into(),
+    }
 }
 
 /// A relative path starts at `base`, so that nothing is picked up from the working directory.

@@ -200,6 +200,7 @@ impl Denial {
             }
             UnknownHost => "If you trust this host, add it to a rule in your policy or name it with the --allow flag.".into(),
             WrongPort { .. } => "Use an allowed port or, if you trust this one too, add it where the host is listed.".into(),
+            WrongProgram { program: None, .. } => format!("Where programs cannot be told apart, as in `serve`, {rule} needs `/**` in its `binaries`, or --ignore-binaries."),
             WrongProgram { .. } => format!("Use a listed program or, if you trust this one, add it to the `binaries` of {rule}."),
             ChangedExecutable { .. } => "If you expected the change, check the file and start outgate again.".into(),
             NoBinaries => format!("List the programs that may connect under `binaries` in {rule}; for a script, list its interpreter."),

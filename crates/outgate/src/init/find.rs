@@ -1,8 +1,8 @@
 //! The hosts that a project's own files name. Nothing of the project's is run.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use outgate_policy::Destination;
 
@@ -25,7 +25,6 @@ const FILES: &[(&str, &[&str])] = &[
     ("poetry.lock", &["url"]),
     ("pylock.toml", &["index", "url", "sdist", "wheels", "{ "]),
     ("Pipfile.lock", &["\"url\"", "\"git\""]),
-    ("requirements.txt", &[""]),
     ("Cargo.lock", &["source = \"git+", "source = \"sparse+"]),
     (".cargo/config.toml", managers::CARGO_KEYS),
     ("Gemfile.lock", &["remote:"]),
@@ -62,11 +61,26 @@ pub fn in_project(project: &Path) -> Vec<Found> {
     for (name, keys) in FILES {
         lines(&project.join(name), keys).for_each(|line| add_urls(&mut found, &line, name));
     }
+    for path in requirements(project) {
+        lines(&path, &[""]).for_each(|line| add_urls(&mut found, &line, "requirements"));
+    }
     found
 }
 
+pub fn requirements(project: &Path) -> Vec<PathBuf> {
+    let entries =
+        [project.into(), project.join("requirements")].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let is_wanted = |path: &PathBuf| {
+        let name = path.strip_prefix(project).unwrap_or(path).to_string_lossy();
+        name.contains("requirements") && name.ends_with(".txt")
+    };
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(is_wanted).take(50).collect();
+    paths.sort();
+    paths
+}
+
 pub fn add_urls(found: &mut Vec<Found>, text: &str, source: &'static str) {
-    urls(text).for_each(|url| add(found, destination(url), Purpose::Packages, source));
+    urls(text).for_each(|url| add(found, destination(&url), Purpose::Packages, source));
 }
 
 fn add(found: &mut Vec<Found>, to: Option<Destination>, purpose: Purpose, source: &'static str) {
@@ -84,24 +98,41 @@ pub fn lines(path: &Path, keys: &'static [&str]) -> impl Iterator<Item = String>
     let lines = file
         .into_iter()
         .flat_map(|file| BufReader::new(file.take(MAX_BYTES)).split(b'\n').map_while(Result::ok));
-    lines.filter_map(move |line| {
+    let is_json = path.extension().is_some_and(|extension| extension == "json");
+    lines.flat_map(move |line| {
         let line = String::from_utf8_lossy(&line);
-        let line = line.trim_start_matches(['\u{feff}', ' ', '\t']).split(" #").next()?;
-        (!line.starts_with('#') && keys.iter().any(|key| line.starts_with(key)))
-            .then(|| line.trim_end().to_owned())
+        // JSON may be all on one line.
+        let text = if is_json { line.replace(",\"", "\n\"").replace("{\"", "\n\"") } else { line.into() };
+        let lines = text
+            .lines()
+            .filter_map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']).split(" #").next());
+        let wanted =
+            lines.filter(|line| !line.starts_with('#') && keys.iter().any(|key| line.starts_with(key)));
+        wanted.map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
     })
 }
 
-pub fn urls(text: &str) -> impl Iterator<Item = &str> {
+/// Each URL in the text, without the user, the password and the query. People write those unescaped.
+pub fn urls(text: &str) -> impl Iterator<Item = String> {
     text.match_indices("://").map(|(at, _)| {
-        let start = text[..at].trim_end_matches(|c: char| c.is_ascii_alphabetic()).len();
-        let length = text[at..].find(|c: char| c.is_whitespace() || "\"'<>,|(){}".contains(c));
-        &text[start..length.map_or(text.len(), |length| at + length)]
+        let scheme = &text[text[..at].trim_end_matches(|c: char| c.is_ascii_alphabetic()).len()..at];
+        let rest = &text[at + 3..text.floor_char_boundary(at + 4096)];
+        let mut rest = rest.split(|c: char| c.is_whitespace() || c == '"').next().unwrap_or_default();
+        rest = rest.split("://").next().unwrap_or_default();
+        let authority = rest.split('/').next().unwrap_or_default();
+        // With a slash in the password, what comes before it has no dot or no valid port.
+        let is_host = authority.contains('.')
+            && authority.split_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+        let login = authority
+            .rfind('@')
+            .or_else(|| rest.find('@').filter(|at| !is_host && !rest[..*at].ends_with('/')));
+        let rest = &rest[login.map_or(0, |at| at + 1)..];
+        format!("{scheme}://{}", rest.split(|c| "'<>,|(){}?#\\".contains(c)).next().unwrap_or_default())
     })
 }
 
-/// Only the host and port are kept, so a password in the URL goes no further.
 fn destination(url: &str) -> Option<Destination> {
+    let url = urls(url).next()?;
     let (scheme, rest) = url.split_once("://")?;
     let port = match scheme.to_ascii_lowercase().as_str() {
         "https" => 443,
@@ -110,7 +141,7 @@ fn destination(url: &str) -> Option<Destination> {
         "git" => 9418,
         _ => return None,
     };
-    let authority = rest.split(['/', '?', '#']).next()?.rsplit('@').next()?;
+    let authority = rest.split('/').next()?;
     // npm writes `git+ssh://git@host:owner/name`.
     let without_path =
         || Destination::parse(authority.split(':').next().filter(|_| port == 22)?, Some(port)).ok();

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use outgate_sandbox::steps_to;
 
-use super::find::{Found, add_urls, lines, urls};
+use super::find::{Found, add_urls, lines, requirements, urls};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub const CARGO_KEYS: &[&str] = &["registry", "index"];
@@ -26,24 +26,22 @@ pub fn add_registries(project: &Path, found: &mut Vec<Found>) -> Vec<Mirror> {
     let (home, mut mirrors) = (env::home_dir().unwrap_or_default(), Vec::new());
     let mut note = |source, text: &str, variables: &[&str]| {
         add_urls(found, text, source);
-        // The user's name and password stay outside.
-        let public = urls(text).filter_map(|url| url::Url::parse(url).ok()).map(|mut url| {
-            let _ = url.set_password(None).and(url.set_username(""));
-            url.to_string()
-        });
-        let public =
-            public.take(1).flat_map(|url| variables.iter().map(move |name| ("env", format!("{name}={url}"))));
-        mirrors.extend(public);
+        let all: Vec<_> = urls(text).collect();
+        let value = |name: &str| if name.contains("EXTRA") { all.join(" ") } else { all[0].clone() };
+        let variables = variables.iter().filter(|_| !all.is_empty());
+        mirrors.extend(variables.map(|name| ("env", format!("{name}={}", value(name)))));
     };
     if uses(&["package.json"]) {
         // A variable would override the project's own choice.
         let has_own = lines(&project.join(".npmrc"), &["registry"]).next().is_some();
         if !has_own {
-            let is_set = lines(&home.join(".npmrc"), &["registry"]).next().is_some()
-                || is_in_environment("npm_config_registry");
+            let set = lines(&home.join(".npmrc"), &["registry"]).last();
+            let is_set = set.is_some() || is_in_environment("npm_config_registry");
+            // npm will not print a URL that has a password.
+            let said = Some(ask("npm", "config get registry")).filter(|said| said.contains("://")).or(set);
             note(
                 "npm's settings",
-                &ask("npm", "config get registry"),
+                &said.unwrap_or_default(),
                 if is_set { &["npm_config_registry"] } else { &[] },
             );
         }
@@ -52,7 +50,7 @@ pub fn add_registries(project: &Path, found: &mut Vec<Found>) -> Vec<Mirror> {
             note("npm's settings", &line, &[&format!("npm_config_{scope}")]);
         }
     }
-    if uses(&["pyproject.toml", "requirements.txt", "setup.py", "Pipfile"]) {
+    if uses(&["pyproject.toml", "setup.py", "Pipfile"]) || !requirements(project).is_empty() {
         let pip = if trusted_program("pip3").is_some() { "pip3" } else { "pip" };
         let settings = ask(pip, "config list");
         let mut set = settings.lines().filter(|line| line.contains("index-url=")).peekable();
@@ -60,7 +58,7 @@ pub fn add_registries(project: &Path, found: &mut Vec<Found>) -> Vec<Mirror> {
         for line in set {
             note(
                 "pip's settings",
-                line,
+                &line.replace("\\n", " "),
                 if line.contains("extra-") {
                     &["PIP_EXTRA_INDEX_URL"]
                 } else {

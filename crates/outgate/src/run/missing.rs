@@ -16,6 +16,8 @@ use crate::output::{err, say};
 const MAX_LISTED: usize = 20;
 /// Programs look in these out of habit, and do without.
 const IGNORED: &[&str] = &["/proc", "/sys", "/dev", "/run", "/var/run", "/var/cache", "/var/lib/dpkg"];
+/// Writing here would hand over the machine.
+const SYSTEM: &[&str] = &["/usr", "/etc", "/boot"];
 
 pub struct Ending {
     /// `None` after a signal.
@@ -83,6 +85,7 @@ fn files(view: &View, workdir: &Path, asked: impl Iterator<Item = (PathBuf, bool
             .strip_prefix(&view.home)
             .is_ok_and(|below| below.as_os_str().as_encoded_bytes().starts_with(b"."));
         let is_lacking = match view.shows(&real) {
+            true if SYSTEM.iter().any(|tree| real.starts_with(tree)) => false,
             true => is_write && !view.is_writable(&real) && !(path.is_dir() && real.is_dir()),
             false => {
                 !is_dot_file

@@ -87,6 +87,37 @@ fn a_projects_files_add_no_rule_of_their_own_and_run_nothing() {
 }
 
 #[test]
+fn credentials_however_they_are_written_are_neither_hosts_nor_shown() {
+    let bed = Bed::new();
+    let logins =
+        ["al:p@secret(w0rd", "secret,x", "${USER}:${TOKEN}", "secret/x", "a.b:secret/x", "al:secret'#?"];
+    let lines =
+        logins.iter().enumerate().map(|(n, login)| format!("-i https://{login}@h{n}.example.com/simple\n"));
+    bed.write("requirements/base.txt", lines.collect::<String>());
+    bed.write(
+        "package-lock.json",
+        r#"{"a":{"version":"1","resolved":"https://h6.example.com/@a/b.tgz?t=secret"}}"#,
+    );
+    bed.write("package.json", "{}");
+    bed.write("../.npmrc", "registry=https://u:secret@h7.example.com/\n");
+    let printed =
+        r"global.extra-index-url='\nhttps://h8.example.com/a?t=secret\nhttps://u:secret@h9.example.com/b'";
+    let pip = bed.write_with_mode("../bin/pip3", format!("#!/bin/sh\ncat <<'END'\n{printed}\nEND\n"), 0o755);
+    let path = format!("{}:{}", real_path(pip.parent().unwrap()), bed.path());
+
+    let outcome = bed.outgate(&["init"]).env("PATH", path).run();
+    outcome
+        .stdout_has("10 hosts")
+        .stdout_has("'PIP_EXTRA_INDEX_URL=https://h8.example.com/a https://h9.example.com/b'");
+    let policy = bed.read("outgate.yaml");
+    assert!((0..10).all(|n| policy.contains(&format!("h{n}.example.com"))), "{policy}");
+    assert!(
+        ![&policy, &outcome.stdout, &outcome.stderr].iter().any(|text| text.contains("secret")),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn an_empty_project_gets_a_policy_that_loads() {
     let bed = Bed::new();
     bed.outgate(&["init"]).run().success().stdout_has("0 hosts");

@@ -52,6 +52,19 @@ fn the_machine_then_the_user_then_the_command_line() {
 }
 
 #[test]
+fn an_inner_project_comes_last_and_a_link_does_not_move_it() {
+    let bed = bed();
+    let inner = bed.mkdir("deploy");
+    bed.write(
+        USER,
+        format!("projects: {{~/project: {{env: A=outer}}, {}: {{env: A=inner}}}}", inner.display()),
+    );
+    bed.sandbox(&[], &["printenv", "A"]).current_dir(inner).run().stdout_has("inner");
+    bed.script_inside(&[], "rmdir deploy; ln -s / deploy").success();
+    assert_eq!(variables(&bed, &[]), "outer");
+}
+
+#[test]
 fn nothing_is_picked_up_from_the_project() {
     let bed = bed();
     bed.write("settings.yaml", "defaults: {env: A=project}");

@@ -63,6 +63,33 @@ fn other_ways_to_make_git_run_code_are_reported_at_exit() {
 }
 
 #[test]
+fn no_policy_makes_a_hook_writable() {
+    let bed = repository();
+    let hook = bed.write(".git/hooks/pre-commit", "");
+    for (workdir, path) in [(true, &*hook), (false, &*hook), (false, hook.parent().unwrap())] {
+        let files = format!("{{include_workdir: {workdir}, read_write: [{}]}}", path.display());
+        bed.write(POLICY, format!("version: 1\nfilesystem_policy: {files}"));
+        bed.all_fail_inside(&[], &[&format!("echo x >> {}", hook.display())]);
+    }
+}
+
+#[test]
+fn diff_knows_that_a_nested_checkout_is_protected_only_by_its_own_grant() {
+    let bed = Bed::new();
+    bed.script_outside("git init -q ~/all/inner");
+    let all = real_path(bed.home().join("all"));
+    for (name, paths, status) in
+        [("old.yaml", format!("{all}, {all}/inner"), 1), ("new.yaml", all.clone(), 0)]
+    {
+        bed.write(name, format!("version: 1\nfilesystem_policy: {{read_write: [{paths}]}}"));
+        bed.sandbox(&["--policy", name], &["touch", &format!("{all}/inner/.git/hooks/x")])
+            .run()
+            .exits(status);
+    }
+    bed.outgate(&["diff", "--fail-on-widen", "old.yaml", "new.yaml"]).run().exits(1).stdout_has("hooks");
+}
+
+#[test]
 fn a_linked_worktree_stays_clean_and_commits_once_its_repository_is_granted() {
     let bed = repository();
     bed.script_outside("git worktree add -q ../linked");

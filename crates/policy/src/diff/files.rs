@@ -15,6 +15,8 @@ pub struct Baseline<'a> {
     pub workdir: PathBuf,
     /// What a grant of this path leads to. `None` if it can have no effect.
     pub locate: &'a dyn Fn(&Path) -> Option<PathBuf>,
+    /// A repository's hooks are read-only if its checkout is granted by its own name.
+    pub is_checkout: &'a dyn Fn(&Path) -> bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +37,11 @@ pub(super) fn compare(policies: [&Policy; 2], baseline: &Baseline) -> Vec<Change
     let mut changes = Vec::new();
     for path in paths {
         let [old, new] = access(path);
+        let is_unlisted = old == Access::Writable && new == old && !mounts[NEW].contains_key(path);
+        if is_unlisted && !baseline.workdir.starts_with(path) && (baseline.is_checkout)(path) {
+            let what = "writing git's hooks and settings";
+            changes.push(Change { path: Some(path.clone()), ..Change::new(Kind::Wider, what) });
+        }
         if old == new || path.parent().is_some_and(|parent| access(parent) == [old, new]) {
             continue;
         }

@@ -12,6 +12,7 @@ use outgate_policy::{Baseline, Diff, Policy};
 
 fn compare(old: &Policy, new: &Policy) -> Diff {
     let baseline = Baseline {
+        is_checkout: &|_| false,
         readable: vec!["/usr".into()],
         own: vec!["/tmp".into(), "/home/[ada]".into()],
         workdir: "/srv/project".into(),

@@ -95,7 +95,10 @@ impl View {
                 repositories.push(own);
             }
         }
-        for repository in &repositories {
+        // A grant of something inside a git directory does not get round this.
+        let trees = self.granted(Access::Write).map(|(tree, _)| tree);
+        let enclosing = trees.filter_map(|tree| tree.ancestors().skip(1).find_map(Repository::at));
+        for repository in repositories.iter().cloned().chain(enclosing).collect::<Vec<_>>() {
             // Only what exists can be made read-only.
             if self.is_writable(&repository.common) {
                 let _ = fs::create_dir(repository.common.join("hooks"));
@@ -104,7 +107,10 @@ impl View {
                 let Ok(found) = resolve(&path) else { continue };
                 if !named_writable.contains(&found.real) {
                     found.links.iter().for_each(|(link, _)| self.seal(link));
-                    self.seal(&found.real);
+                    let inside = self.granted(Access::Write).map(|(tree, _)| tree.to_owned());
+                    let inside = inside.filter(|tree| tree.starts_with(&found.real));
+                    let inside: Vec<_> = inside.filter(|tree| !named_writable.contains(tree)).collect();
+                    inside.iter().chain([&found.real]).for_each(|path| self.seal(path));
                 }
             }
         }
