@@ -15,9 +15,8 @@ impl Bench {
     pub(super) fn local(&self) -> Vec<Row> {
         self.rig.lab.write("program.c", PROGRAM);
         let row = |label: &str, load: &[&str], limit| {
-            let samples = self.interleave(&[Peer::Direct, Peer::Bubblewrap, Peer::Outgate], |peer| {
-                numbers(&mut self.rig.client(peer, load))
-            });
+            let samples = self
+                .interleave(&[Peer::Direct, Peer::Outgate], |peer| numbers(&mut self.rig.client(peer, load)));
             Row::new(label, "ms", &samples, 0.5, Peer::Direct, Target::AtMost(limit))
         };
         let jobs = JOBS.map(|(label, script)| row(label, &["time", "8", "--", "sh", "-c", script], 1.02));
