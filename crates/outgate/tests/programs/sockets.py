@@ -67,7 +67,11 @@ def under_signals() -> None:
 
 def restarted() -> None:
     """Repeats each `connect`, as the kernel does after a signal, and then names another address twice."""
-    pairs = [(target, (host, port + 1)), (("127.0.0.1", 7001), ("127.0.0.1", 7002)), ("/tmp/a", "/tmp/b")]
+    pairs: list[tuple[tuple[str, int] | str, ...]] = [
+        (target, (host, port + 1)),
+        (("127.0.0.1", 7001), ("127.0.0.1", 7002)),
+        ("/tmp/a", "/tmp/b"),
+    ]
     for first, other in pairs:
         family = socket.AF_UNIX if isinstance(first, str) else socket.AF_INET
         servers = [socket.create_server(at, family=family) for at in (first, other) if first != target]
