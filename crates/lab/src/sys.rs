@@ -45,6 +45,12 @@ pub fn enter_before_exec(command: &mut Command, entrance: Entrance) {
 
 impl Entrance {
     fn enter(&self) -> io::Result<()> {
+        // Tests that were started in the background, or under nohup, would pass on that these are ignored.
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU]
+        {
+            // SAFETY: it installs no handler.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
         // Joining a mount namespace moves to its root, so the working directory is found again by name.
         let mut directory = [0u8; libc::PATH_MAX as usize];
         // SAFETY: the pointer and length describe `directory`.

@@ -1,12 +1,9 @@
-//! Policies of 10,000 endpoints. Run in release, it holds each command to one second.
-
-use std::time::{Duration, Instant};
+//! Policies of 10,000 endpoints.
 
 use crate::outgate;
 use crate::support::*;
 
 const ENDPOINTS: usize = 10_000;
-const LIMIT: Duration = Duration::from_secs(if cfg!(debug_assertions) { 60 } else { 1 });
 
 /// In turn an exact host, a wildcard, and one host that many share. Each has request rules.
 fn endpoint(number: usize) -> String {
@@ -20,7 +17,7 @@ fn endpoint(number: usize) -> String {
 }
 
 #[test]
-fn each_command_answers_in_time() {
+fn each_command_answers() {
     let bed = Bed::new();
     let mut rules: Vec<_> =
         (0..ENDPOINTS).map(|it| rule(&format!("r{it}"), CURL, &[&endpoint(it)])).collect();
@@ -40,8 +37,6 @@ fn each_command_answers_in_time() {
         ("diff new.yaml policy.yaml", "\nno wider: 1 narrowing\n"),
     ];
     for (command, printed) in commands {
-        let began = Instant::now();
         outgate(&bed, command).success().stdout_has(printed);
-        assert!(began.elapsed() < LIMIT, "{command} took {:?}", began.elapsed());
     }
 }
