@@ -58,9 +58,7 @@ pub struct Settings {
 
 /// Where the settings are: the machine's, then the user's.
 pub fn directories() -> Vec<PathBuf> {
-    let chosen = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let user = chosen.or_else(|| Some(env::home_dir()?.join(".config"))).map(|base| base.join("outgate"));
-    [MACHINE.into()].into_iter().chain(user).collect()
+    [MACHINE.into()].into_iter().chain(crate::state::xdg_directory("XDG_CONFIG_HOME", ".config")).collect()
 }
 
 pub fn user_file() -> PathBuf {

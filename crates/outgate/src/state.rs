@@ -10,10 +10,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub fn directory() -> Result<PathBuf> {
-    let chosen = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base =
-        chosen.or_else(|| Some(env::home_dir()?.join(".local/state")).filter(|path| path.is_absolute()));
-    Ok(base.context("there is no home directory to keep state in. Set XDG_STATE_HOME")?.join("outgate"))
+    xdg_directory("XDG_STATE_HOME", ".local/state")
+        .context("there is no home directory to keep state in. Set XDG_STATE_HOME")
+}
+
+/// outgate's directory in the one that `variable` names, or else in `usual`, which lies in the home.
+pub fn xdg_directory(variable: &str, usual: &str) -> Option<PathBuf> {
+    let bases = [env::var_os(variable).map(PathBuf::from), env::home_dir().map(|home| home.join(usual))];
+    Some(bases.into_iter().flatten().find(|base| base.is_absolute())?.join("outgate"))
 }
 
 /// Bytes that cannot be guessed, and are the same for every run in one project.
