@@ -9,6 +9,8 @@ fn reloads_and_approvals_drop_no_connection_and_open_nothing_else() {
     let policy = bed.read(POLICY);
     let mut agent = bed.agent(&[]);
     agent.run("python3 load.py storm example.com 7 20");
+    // Denials reach the store in batches.
+    eventually("the proposals", || (bed.proposals().len() == 20).then_some(()));
     agent.begin(&format!(
         "python3 load.py churn {HOST} 8 2000 > denied & {}; wait; cat denied",
         load("churn", 3000)
