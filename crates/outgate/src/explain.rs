@@ -51,10 +51,10 @@ pub fn explain(flags: &Flags) -> Result<u8> {
         sources.guardrails.and_then(|rules| rules.refusal(company::describe(&flags.policy, json!({}))));
     let answer = match refusal {
         Some(reason) => {
-            let hint = "A guardrail refuses these flags, so `run` would not start.".into();
-            Answer { refusal: Some(Refusal { engine: Engine::Rego, reason, hint }), ..Answer::default() }
+            let hint = "A guardrail refuses these flags, so `run` would not start.";
+            Answer { refusal: Some(Refusal::new(Engine::Rego, &reason, hint)), ..Answer::default() }
         }
-        None => decide(flags, &Judge::new(&flags.policy, policy)?, &to)?,
+        None => decide(flags, Judge::new(&flags.policy, policy)?, &to)?,
     };
     if flags.json {
         print_json(&to, &answer)
@@ -71,7 +71,10 @@ fn destination(target: &str) -> Result<Destination> {
     }
 }
 
-fn decide(flags: &Flags, judge: &Judge, to: &Destination) -> Result<Answer> {
+fn decide(flags: &Flags, mut judge: Judge, to: &Destination) -> Result<Answer> {
+    if flags.resolves_to.is_empty() {
+        judge.upstreams.resolve(to.port);
+    }
     let lineage: Vec<_> = flags.binaries.iter().map(|binary| trial::executable(binary)).collect();
     let lineage = Some(&lineage[..]).filter(|lineage| !lineage.is_empty());
     let own = outgate_proxy::own_networks()?;

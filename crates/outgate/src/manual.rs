@@ -1,7 +1,7 @@
 //! Shell completions and the manual page, both made from the definitions of the commands.
 
 use anyhow::Result;
-use clap::Command;
+use clap::{Arg, ArgAction, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
@@ -39,7 +39,7 @@ pub fn man(outgate: Command) -> Result<u8> {
 fn describe(command: &Command, page: &mut String) -> Result<()> {
     let (mut parts, man) = (Vec::new(), Man::new(command.clone()));
     man.render_description_section(&mut parts)?;
-    man.render_synopsis_section(&mut parts)?;
+    parts.extend(synopsis(command).bytes());
     man.render_options_section(&mut parts)?;
     man.render_extra_section(&mut parts)?;
     *page += &format!(".SH \"{}\"\n", command.get_bin_name().unwrap_or(command.get_name()).to_uppercase());
@@ -49,4 +49,22 @@ fn describe(command: &Command, page: &mut String) -> Result<()> {
         page.push('\n');
     }
     command.get_subcommands().try_for_each(|inner| describe(inner, page))
+}
+
+/// The library's own leaves out the values of flags.
+fn synopsis(command: &Command) -> String {
+    let word = |argument: &Arg| {
+        let is_repeatable = !argument.is_positional() && matches!(argument.get_action(), ArgAction::Append);
+        match argument.is_positional() || argument.is_required_set() {
+            true => argument.to_string(),
+            false => format!("[{argument}]{}", if is_repeatable { "..." } else { "" }),
+        }
+    };
+    let flags = command.get_arguments().filter(|it| !it.is_positional() && !it.is_hide_set());
+    let words = flags.chain(command.get_positionals()).map(word);
+    // A line may break between flags, but not inside one.
+    let words = words.chain(command.has_subcommands().then(|| "<COMMAND>".into()));
+    let words: Vec<_> =
+        words.map(|word| format!(r"\%{}", word.replace('-', r"\-").replace(' ', r"\ "))).collect();
+    format!(".PP\n.na\n\\fB{}\\fR {}\n.ad\n", command.get_bin_name().unwrap_or_default(), words.join(" "))
 }

@@ -102,7 +102,7 @@ impl Sources {
             loader.warn_of_risks(public_suffix);
         }
         self.files.iter().for_each(|(path, bytes)| loader.add_file(&path.to_string_lossy(), bytes));
-        self.presets.iter().for_each(|preset| loader.add_file(&preset.source(), preset.text.as_bytes()));
+        self.presets.iter().for_each(|preset| loader.add_preset(preset.name, preset.text));
         self.allow.iter().for_each(|host| loader.add_allow(host));
         approvals.for_each(|approval| approval.load(&mut loader));
         self.any_public.into_iter().for_each(|rule| loader.add_any_public(rule));

@@ -27,11 +27,6 @@ pub const ALL: &[Preset] = &[
 ];
 
 impl Preset {
-    /// What its grants and messages show in place of a file's name.
-    pub fn source(&self) -> String {
-        format!("preset {}", self.name)
-    }
-
     fn summary(&self) -> &'static str {
         self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
     }

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Command;
 use outgate_audit::inert;
+use outgate_policy::{OddSpace, odd_space};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::output::say;
-use crate::output::{err, without_secret};
+use crate::output::{err, say, without_secret};
 use crate::policies::read_file;
 
 const MACHINE: &str = "/etc/outgate";
@@ -93,11 +93,13 @@ impl Settings {
                 add(&format!("profile {name}"), section, &directory, profile == Some(&name))?;
                 known.push(name);
             }
+            // The home directory may itself be behind a link, which no sandbox can change.
+            let home = env::home_dir().and_then(|home| home.canonicalize().ok());
             let mut projects: Vec<_> = file
                 .projects
                 .into_iter()
                 .flatten()
-                .map(|(name, section)| (locate(&name), name, section))
+                .map(|(name, section)| (expand(&name, home.as_deref(), Path::new("")), name, section))
                 .collect();
             projects.sort_by(|(one, ..), (other, ..)| one.cmp(other));
             for (project, name, section) in projects {
@@ -164,7 +166,7 @@ impl Settings {
                         continue;
                     }
                     Value::String(text) if PATHS.contains(&&*name) => {
-                        Some(expand(text, base).into_os_string())
+                        Some(expand(text, env::home_dir().as_deref(), base).into_os_string())
                     }
                     Value::String(text) => Some(text.into()),
                     Value::Number(number) => Some(number.to_string().into()),
@@ -209,6 +211,12 @@ fn read(path: &Path) -> Result<Option<File>> {
     ensure!(bytes.len() <= 1 << 20, "{} is larger than 1 MiB", path.display());
     let text = String::from_utf8(bytes)
         .with_context(|| format!("{} is not UTF-8 text. Save it as UTF-8", path.display()))?;
+    if let Some(OddSpace { line, name, .. }) = odd_space(&text) {
+        bail!(
+            "{}:{line} has {name}, which YAML takes for text. Retype it as an ordinary space",
+            path.display()
+        );
+    }
     let budget = serde_saphyr::budget! { max_depth: 64, max_events: 50_000, max_total_scalar_bytes: 1 << 20 };
     let options = serde_saphyr::options! { budget: budget };
     let file =
@@ -223,17 +231,9 @@ fn read(path: &Path) -> Result<Option<File>> {
     Ok(Some(file.unwrap_or_default()))
 }
 
-/// The home directory may itself be behind a link, which no sandbox can change.
-fn locate(project: &str) -> PathBuf {
-    match (Path::new(project).strip_prefix("~"), env::home_dir().and_then(|home| home.canonicalize().ok())) {
-        (Ok(below), Some(home)) => home.join(below),
-        _ => project.into(),
-    }
-}
-
 /// A relative path starts at `base`, so that nothing is picked up from the working directory.
-fn expand(text: &str, base: &Path) -> PathBuf {
-    match (Path::new(text).strip_prefix("~"), env::home_dir()) {
+fn expand(text: &str, home: Option<&Path>, base: &Path) -> PathBuf {
+    match (Path::new(text).strip_prefix("~"), home) {
         (Ok(below), Some(home)) => home.join(below),
         _ => base.join(text),
     }

@@ -42,9 +42,13 @@ fn scene() -> Bed {
     bed.https("10.0.1.42:8443");
     bed.dns().set("mcp-internal.corp.example.com", &["10.0.1.42"]);
     let policy = &blocks("README.md", "yaml")[0];
-    let github = "  github: {endpoints: [{host: api.github.com, port: 443, protocol: rest, access: read-only}], binaries: [path: /usr/bin/curl]}\n";
-    for name in [POLICY, "new.yaml", "ci.yaml"] {
-        bed.write(name, policy.clone() + github);
+    let posting = ", allow: {method: POST, path: /repos/acme/*/issues}";
+    for (name, more) in [(POLICY, ""), ("ci.yaml", ""), ("new.yaml", posting)] {
+        let rules = format!("rules: [allow: {{method: GET, path: /repos/acme/**}}{more}]");
+        bed.write(
+            name,
+            policy.clone() + &rule("github", CURL, &[&format!("host: api.github.com, port: 443, {rules}")]),
+        );
     }
     bed.write("cases.yaml", &blocks("docs/review.md", "yaml")[0]);
     bed.write("private-hosts.rego", &blocks("docs/guardrails.md", "rego")[0]);
@@ -78,6 +82,16 @@ fn every_command_works() {
     let is_ours = |script: &&String| !RUN_BY_CI.iter().chain(NOT_RUN).any(|start| script.starts_with(start));
     assert!(scripts.iter().filter(is_ours).count() > 20);
     scripts.iter().filter(is_ours).for_each(|script| run(script));
+}
+
+#[test]
+fn the_review_commands_print_what_their_page_shows() {
+    let (bed, page) = (scene(), "docs/review.md");
+    let printed = bed.script_outside(&blocks(page, "sh").concat());
+    for wanted in [&blocks(page, "text")[0], "3 cases: 3 passed", "1 record: 0 changed, 1 unchanged"] {
+        assert!(printed.contains(wanted), "{printed}");
+    }
+    assert!(bed.read("outgate.schema.json").contains("network_policies"));
 }
 
 #[test]

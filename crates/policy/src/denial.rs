@@ -191,8 +191,11 @@ impl Denial {
 
     /// The next step, in a sentence or two.
     pub fn hint(&self) -> String {
+        hint_about(self.grant(), |rule| self.advice(rule))
+    }
+
+    fn advice(&self, rule: &str) -> String {
         use DenialKind::*;
-        let rule = rule_in_hint(self.grant());
         let loopback = matches!(self.address(), Some((_, Class::Forbidden("loopback"))));
         match self.kind() {
             UnknownHost | Forbidden if loopback || self.0.to.host.is_local() => {
@@ -259,11 +262,23 @@ impl Denial {
     }
 }
 
-pub(crate) fn rule_in_hint(grant: Option<&Grant>) -> String {
-    match grant {
-        Some(grant) if grant.source() == grant.rule() => format!("the {} flag", grant.rule()),
-        Some(grant) => format!("rule {} ({})", quoted(grant.rule()), grant.source()),
-        None => "its rule".into(),
+/// `advice` is given the words for the place where the grant can be changed.
+pub(crate) fn hint_about(grant: Option<&Grant>, advice: impl Fn(&str) -> String) -> String {
+    let Some(grant) = grant else { return advice("its rule") };
+    match grant.0.rule.preset {
+        Some(name) => {
+            let copy = format!("your own copy of preset {name}");
+            match advice(&copy) {
+                hint if hint.contains(&copy) => {
+                    format!(
+                        "{hint} `outgate preset {name}` prints one, to give to --policy in place of the preset."
+                    )
+                }
+                hint => hint,
+            }
+        }
+        None if grant.source() == grant.rule() => advice(&format!("the {} flag", grant.rule())),
+        None => advice(&format!("rule {} ({})", quoted(grant.rule()), grant.source())),
     }
 }
 

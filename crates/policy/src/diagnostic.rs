@@ -144,6 +144,12 @@ impl<'s> Report<'s> {
         self.warnings += usize::from(!repeated);
     }
 
+    /// An error that takes the place of the others on its line, and that no number of others may crowd out.
+    pub fn cause(&mut self, span: Span, message: impl AsRef<str>, fix: impl AsRef<str>) {
+        self.kept.retain(|(other, diagnostic)| other.line != span.line || !diagnostic.is_error);
+        self.keep(span, Diagnostic::new(true, message.as_ref(), fix.as_ref()));
+    }
+
     /// A warning that no number of others may crowd out.
     pub fn warn_always(&mut self, span: Span, message: impl AsRef<str>, fix: impl AsRef<str>) {
         self.keep(span, Diagnostic::new(false, message.as_ref(), fix.as_ref()));

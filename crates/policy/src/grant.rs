@@ -41,10 +41,18 @@ pub(crate) struct Endpoint {
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub key: String,
+    /// The built-in policy that it is part of.
+    pub preset: Option<&'static str>,
     /// Every entry of `binaries`, as written.
     pub written: Vec<String>,
     /// The entries that can match.
     pub binaries: Vec<Binary>,
+}
+
+impl Rule {
+    pub fn for_every_program(key: &str) -> Self {
+        Self { key: key.into(), preset: None, written: vec!["/**".into()], binaries: vec![Binary::Every] }
+    }
 }
 
 impl Origin {

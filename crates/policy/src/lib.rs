@@ -55,4 +55,4 @@ pub use request::{
     Allowed, Head, MAX_MESSAGE_BYTES, Message, Passing, Refusal, Reply, Request, Sample, Sent, ToolFilter,
 };
 pub use unresolved::Unresolved;
-pub use yaml::MAX_POLICY_BYTES;
+pub use yaml::{MAX_POLICY_BYTES, OddSpace, odd_space};

@@ -140,7 +140,8 @@ impl Policy {
 
     /// Whether the user wrote exactly this name, in a rule that grants something.
     pub fn declares(&self, name: &Name) -> bool {
-        self.index.exact(&Host::Name(name.clone())).any(|grant| grant.is_declared() && grant.has_programs())
+        let host = Host::Name(name.clone());
+        self.index.exact(&host).any(|grant| grant.is_declared() && grant.has_programs())
     }
 
     /// The strictest of the middlewares that apply to a connection through these grants.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use outgate_policy::Destination;
 
 use super::managers;
+use super::url::{Aliases, destination, remote, urls};
 
 /// How much of each file is read.
 const MAX_BYTES: u64 = 64 << 20;
@@ -44,19 +45,15 @@ pub struct Found {
 }
 
 pub fn in_project(project: &Path) -> Vec<Found> {
-    let mut found = Vec::new();
+    let (mut found, mut aliases) = (Vec::new(), Aliases::default());
     let remotes =
         managers::ask("git", &["-C".as_ref(), project.as_os_str(), "remote".as_ref(), "-v".as_ref()]);
     for url in remotes.lines().filter_map(|line| line.split_whitespace().nth(1)) {
-        add(&mut found, remote(url), Purpose::Git, "git remotes");
+        add(&mut found, aliases.destination(&remote(url)), Purpose::Git, "git remotes");
     }
     for line in lines(&project.join(".gitmodules"), &["url"]) {
-        add(
-            &mut found,
-            line.split_once('=').and_then(|(_, url)| remote(url.trim())),
-            Purpose::Git,
-            ".gitmodules",
-        );
+        let url = remote(line.split_once('=').unwrap_or_default().1.trim());
+        add(&mut found, aliases.destination(&url), Purpose::Git, ".gitmodules");
     }
     for (name, keys) in FILES {
         lines(&project.join(name), keys).for_each(|line| add_urls(&mut found, &line, name));
@@ -110,51 +107,4 @@ pub fn lines(path: &Path, keys: &'static [&str]) -> impl Iterator<Item = String>
             lines.filter(|line| !line.starts_with('#') && keys.iter().any(|key| line.starts_with(key)));
         wanted.map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
     })
-}
-
-/// Each URL in the text, without the user, the password and the query. People write those unescaped.
-pub fn urls(text: &str) -> impl Iterator<Item = String> {
-    text.match_indices("://").map(|(at, _)| {
-        let scheme = &text[text[..at].trim_end_matches(|c: char| c.is_ascii_alphabetic()).len()..at];
-        let rest = &text[at + 3..text.floor_char_boundary(at + 4096)];
-        let mut rest = rest.split(|c: char| c.is_whitespace() || c == '"').next().unwrap_or_default();
-        rest = rest.split("://").next().unwrap_or_default();
-        let authority = rest.split('/').next().unwrap_or_default();
-        // With a slash in the password, what comes before it has no dot or no valid port.
-        let is_host = authority.contains('.')
-            && authority.split_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
-        let login = authority
-            .rfind('@')
-            .or_else(|| rest.find('@').filter(|at| !is_host && !rest[..*at].ends_with('/')));
-        let rest = &rest[login.map_or(0, |at| at + 1)..];
-        format!("{scheme}://{}", rest.split(|c| "'<>,|(){}?#\\".contains(c)).next().unwrap_or_default())
-    })
-}
-
-fn destination(url: &str) -> Option<Destination> {
-    let url = urls(url).next()?;
-    let (scheme, rest) = url.split_once("://")?;
-    let port = match scheme.to_ascii_lowercase().as_str() {
-        "https" => 443,
-        "http" => 80,
-        "ssh" => 22,
-        "git" => 9418,
-        _ => return None,
-    };
-    let authority = rest.split('/').next()?;
-    // npm writes `git+ssh://git@host:owner/name`.
-    let without_path =
-        || Destination::parse(authority.split(':').next().filter(|_| port == 22)?, Some(port)).ok();
-    Destination::parse(authority, Some(port)).ok().or_else(without_path)
-}
-
-/// A URL, or ssh's `user@host:path`.
-fn remote(url: &str) -> Option<Destination> {
-    match url.split_once(':') {
-        Some((_, rest)) if rest.starts_with("//") => destination(url),
-        Some((login, rest)) if !login.contains('/') && !rest.starts_with(':') => {
-            destination(&format!("ssh://{login}"))
-        }
-        _ => None,
-    }
 }

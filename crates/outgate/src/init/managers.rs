@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use outgate_sandbox::steps_to;
 
-use super::find::{Found, add_urls, lines, requirements, urls};
+use super::find::{Found, add_urls, lines, requirements};
+use super::url::{urls, without_tokens};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub const CARGO_KEYS: &[&str] = &["registry", "index"];
@@ -26,7 +27,7 @@ pub fn add_registries(project: &Path, found: &mut Vec<Found>) -> Vec<Mirror> {
     let (home, mut mirrors) = (env::home_dir().unwrap_or_default(), Vec::new());
     let mut note = |source, text: &str, variables: &[&str]| {
         add_urls(found, text, source);
-        let all: Vec<_> = urls(text).collect();
+        let all: Vec<_> = urls(text).map(|url| without_tokens(&url)).collect();
         let value = |name: &str| if name.contains("EXTRA") { all.join(" ") } else { all[0].clone() };
         let variables = variables.iter().filter(|_| !all.is_empty());
         mirrors.extend(variables.map(|name| ("env", format!("{name}={}", value(name)))));
@@ -122,7 +123,9 @@ fn add_cargo(cargo: &Path, home: &Path, found: &mut Vec<Found>) -> Option<Mirror
         }
         add_urls(found, described["dl"].as_str().unwrap_or_default(), "cargo's cache");
     }
-    let has_secret = lines(&config, &[""]).any(|line| line.starts_with("token") || line.contains('@'));
+    let has_token = |line: &str| urls(line).any(|url| without_tokens(&url) != url);
+    let has_secret =
+        lines(&config, &[""]).any(|line| line.starts_with("token") || line.contains('@') || has_token(&line));
     (!set.is_empty() && !has_secret && cargo == home.join(".cargo"))
         .then(|| ("read", config.to_string_lossy().into_owned()))
 }

@@ -4,6 +4,7 @@
 
 mod find;
 mod managers;
+mod url;
 
 use std::fmt::Write as _;
 use std::fs::File;
@@ -65,6 +66,12 @@ pub fn init(flags: &Flags) -> Result<u8> {
         count(chosen.len(), "host")
     )));
     out(next_steps(&project, &flags.output, &mirrors));
+    if mirrors.iter().any(|(_, value)| value.contains(url::HIDDEN)) {
+        out(format_args!(
+            "\n{} stands for a part of a mirror's URL that may be a token. The command can read whatever you put there.\n",
+            url::HIDDEN
+        ));
+    }
     Ok(0)
 }
 

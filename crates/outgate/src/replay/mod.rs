@@ -1,5 +1,6 @@
 //! `outgate replay`: which recorded decisions a candidate policy would change.
 
+mod cause;
 mod record;
 mod tally;
 

@@ -7,19 +7,12 @@ use std::path::PathBuf;
 use outgate_policy::{Destination, Host};
 use serde::Deserialize;
 
+use super::cause::Cause;
 use crate::trial::Decision;
 
 /// Far more than any record takes.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const DNS_PORT: u16 = 53;
-
-/// What a refused connection's reason holds if no rule was the cause.
-const BEYOND_RULES: [&str; 4] =
-    ["TLS hello", "has changed since", "stand-in address", "could reach anything"];
-/// What follows the call in the reason for a request that breaks a rule.
-const VIOLATIONS: [&str; 2] = [" not permitted by policy", " blocked by deny rule"];
-/// What the other reasons hold that depend on nothing but the method and path.
-const BY_REQUEST_LINE: [&str; 2] = ["has an encoded slash", "and the endpoint allows nothing else"];
 
 pub enum Line {
     Record(Record),
@@ -47,6 +40,15 @@ pub struct Request {
     pub path: String,
     /// The call in its body.
     pub call: Option<String>,
+}
+
+impl Record {
+    /// About how much memory it holds.
+    pub fn text_bytes(&self) -> usize {
+        let request = self.request.iter().flat_map(|it| [&it.method, &it.path].into_iter().chain(&it.call));
+        let programs = self.lineage.iter().map(|path| size_of::<PathBuf>() + path.as_os_str().len());
+        request.map(String::len).chain(programs).sum()
+    }
 }
 
 #[derive(Deserialize)]
@@ -143,17 +145,10 @@ fn read(ocsf: Ocsf) -> Option<Line> {
         Action::Allowed => Decision::Allowed,
     };
     let reason = ocsf.status_detail.unwrap_or_default();
-    let holds = |parts: &[&str]| parts.iter().any(|part| reason.contains(part));
-    let refused_call = VIOLATIONS.iter().find_map(|end| reason.strip_suffix(end));
-    let has_other_cause = decision == Decision::Denied
-        && match &ocsf.http_request {
-            _ if rule.r#type == "rego" => false,
-            Some(_) => refused_call.is_none() && !holds(&BY_REQUEST_LINE),
-            None => holds(&BEYOND_RULES) || (rule.r#type == "l7" && !reason.contains("cannot enforce")),
-        };
+    let cause = Cause::of(&rule.r#type, ocsf.http_request.is_some(), &reason);
+    let has_other_cause = decision == Decision::Denied && cause == Cause::Unrecorded;
     let request = ocsf.http_request.map(|Http { http_method: method, url }| {
-        let refused_call = refused_call.filter(|call| !call.starts_with(&format!("{method} /")));
-        let refused_call = refused_call.map(|call| call.trim_end_matches(" with these arguments").to_owned());
+        let refused_call = cause.call(&method).map(String::from);
         Request { call: unmapped.operation.or(refused_call), method, path: url.path }
     });
     let program = actor.map(|actor| actor.process.file.path);

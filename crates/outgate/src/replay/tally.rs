@@ -11,6 +11,8 @@ use crate::trial::{Answer, Decision, Judge, Open, Question, Step};
 /// These bound the memory that a log of any length takes.
 const MAX_REMEMBERED: usize = 50_000;
 const MAX_ROWS: usize = 10_000;
+/// A record with more text than this is not remembered, and each part of a row is cut to it.
+const MAX_TEXT_BYTES: usize = 1024;
 /// A record's path is cut to this many bytes, or up to three fewer.
 const CUT_PATH_BYTES: usize = 512;
 
@@ -89,7 +91,9 @@ impl<'j> Tally<'j> {
             if self.remembered.len() == MAX_REMEMBERED {
                 self.remembered.clear();
             }
-            self.remembered.insert(record, finding.clone());
+            if record.text_bytes() <= MAX_TEXT_BYTES {
+                self.remembered.insert(record, finding.clone());
+            }
             finding
         });
         match finding {
@@ -124,10 +128,10 @@ impl<'j> Tally<'j> {
     }
 
     fn examine(&mut self, record: &Record) -> Finding {
-        let program = record.lineage.first().map(|path| path.display().to_string());
+        let program = record.lineage.first().map(|path| cut(path.display().to_string()));
         let request = record.request.as_ref().map(|request| {
             let call = request.call.as_ref().map(|call| format!(" ({call})")).unwrap_or_default();
-            format!("{} {}{call}", request.method, request.path)
+            cut(format!("{} {}{call}", request.method, request.path))
         });
         let to = record.to.to_string();
         if request.is_some() && self.with_requests.len() < MAX_REMEMBERED {
@@ -161,6 +165,13 @@ impl<'j> Tally<'j> {
             )),
             _ => Finding::Same,
         }
+    }
+}
+
+fn cut(text: String) -> String {
+    match text.len() > MAX_TEXT_BYTES {
+        true => format!("{}...", &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]),
+        false => text,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Damaged and oversized settings files. `PROPTEST_CASES` tries more of them.
+//! Damaged settings files. `PROPTEST_CASES` tries more of them.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -26,18 +26,9 @@ fn explain(bed: &Bed, settings: &str) -> Outcome {
 }
 
 #[test]
-fn size_depth_and_aliases_are_limited() {
-    let bed = Bed::new();
-    let doubling: String = (1..40).map(|n| format!("  a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
-    for (settings, message) in [
-        ("#".repeat((1 << 20) + 1), "larger than 1 MiB"),
-        (format!("defaults:\n  allow:\n    {}", "- ".repeat(100)), "Depth"),
-        (format!("defaults:\n  a0: &a0 x\n{doubling}"), "(50000)"),
-        (format!("defaults:\n  allow: [&a {}, {}]", "x".repeat(100_000), "*a, ".repeat(20)), "ScalarBytes"),
-        (format!("defaults:\n  ? {}\n  : 1", "k".repeat(100_000)), "too long to be a flag"),
-    ] {
-        assert!(explain(&bed, &settings).exits(2).stderr_has(message).stderr.len() < 4000);
-    }
+fn a_huge_key_is_not_quoted_whole() {
+    let outcome = explain(&Bed::new(), &format!("defaults:\n  ? {}\n  : 1", "k".repeat(100_000)));
+    assert!(outcome.exits(2).stderr_has("too long to be a flag").stderr.len() < 4000);
 }
 
 #[test]

@@ -65,3 +65,40 @@ fn it_can_answer_in_json() {
     ]);
     assert_eq!(answer.0["addresses"][0]["class"], "private");
 }
+
+#[test]
+fn the_upstream_proxy_is_refused_as_run_refuses_it() {
+    let bed = Bed::new();
+    ["proxy.example.com", "alias.example.com"].iter().for_each(|name| bed.dns().set(name, &["10.20.0.5"]));
+    let proxy = ("HTTPS_PROXY", "me:password@proxy.example.com:3128");
+    let explain = |arguments: &[&str], to: &str| {
+        bed.outgate(&["explain", "--json", "--allow", to, to]).args(arguments).envs([proxy]).run()
+    };
+    explain(&["--resolves-to", "10.20.0.5"], "proxy.example.com:3128").exits(1).stdout_has("upstream proxy");
+    explain(&["--resolves-to", "10.20.0.5"], "proxy.example.com:443").success();
+    assert!(bed.dns().queries().is_empty());
+
+    for to in ["proxy.example.com:3128", "alias.example.com:3128", "10.20.0.5:3128"] {
+        let run = bed.sandbox(&["--allow", to], &[CURL, to]).envs([proxy]).run();
+        let answer = Record::parse(&explain(&[], to).exits(1).stdout);
+        answer.has(&[("engine", "ssrf"), ("reason", &run.denial().reason)]);
+    }
+}
+
+#[test]
+fn a_hint_never_asks_to_edit_a_preset() {
+    let bed = Bed::new();
+    let hint = |address, method, url| {
+        let flags = ["--preset", "github", "--resolves-to", address, "--method", method];
+        let outcome = bed.outgate(&["explain", "--json", url]).args(flags).run();
+        Record::parse(&outcome.exits(1).stdout).0["hint"].as_str().unwrap().to_owned()
+    };
+    let url = "https://api.github.com/gists";
+    for hint in [hint("93.184.216.34", "POST", url), hint("10.0.0.1", "GET", url)] {
+        assert!(
+            hint.contains("your own copy of preset github. `outgate preset github` prints one"),
+            "{hint}"
+        );
+    }
+    assert!(!hint("93.184.216.34", "GET", "https://api.github.com/%zz").contains("preset"));
+}

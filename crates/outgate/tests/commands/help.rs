@@ -20,6 +20,7 @@ fn commands(bed: &Bed, words: Vec<String>) -> Vec<(String, String)> {
 fn every_command_has_an_example_and_a_place_in_the_manual() {
     let bed = Bed::new();
     let manual = bed.outgate(&["man"]).run().success().stdout.clone();
+    assert!(manual.contains(r"[\-\-policy\ <FILE>]..."), "a synopsis lacks the value of a flag: {manual}");
     let commands = commands(&bed, Vec::new());
     assert!(commands.len() > 15);
     for (command, help) in commands {

@@ -123,3 +123,37 @@ fn an_empty_project_gets_a_policy_that_loads() {
     bed.outgate(&["init"]).run().success().stdout_has("0 hosts");
     bed.script_inside(&["--policy", "outgate.yaml"], "touch made").allowed();
 }
+
+#[test]
+fn a_token_in_a_mirrors_path_is_not_shown() {
+    let bed = Bed::new();
+    let token = "kQ3xv9LmT2aw7RbZ";
+    ["package.json", "Cargo.toml"].iter().for_each(|name| drop(bed.write(name, "")));
+    let scopes = [
+        format!("@a:registry=https://a.example.com/{token}/team/npm/"),
+        "@b:registry=https://b.example.com/auth/3f2b8c1e-77aa-4d0e-9b1c-0a5d6e7f8a9b/".into(),
+        "@c:registry=https://c.example.com/artifactory/api/npm/npm-virtual-release2/".into(),
+    ];
+    bed.write("../.npmrc", scopes.join("\n"));
+    bed.write("../.cargo/config.toml", format!("index = \"sparse+https://d.example.com/{token}/cargo/\""));
+
+    let outcome = bed.outgate(&["init"]).env_remove("CARGO_HOME").run();
+    outcome.success().stdout_has("a.example.com/HIDDEN/team/npm/").stdout_has("b.example.com/auth/HIDDEN/");
+    outcome.stdout_has("/artifactory/api/npm/npm-virtual-release2/").stdout_has("HIDDEN stands for");
+    let policy = bed.read("outgate.yaml");
+    assert!(policy.contains("d.example.com") && !outcome.stdout.contains("--read"), "{outcome}");
+    assert!(![policy, outcome.to_string()].iter().any(|text| text.contains(token)), "{outcome}");
+}
+
+#[cfg(feature = "full")]
+#[test]
+fn an_ssh_alias_is_followed_to_its_host() {
+    let bed = Bed::new();
+    bed.write_with_mode("../.ssh/config", "Host Work\n  HostName git.corp.example.com\n  Port 2222\n", 0o600);
+    bed.script_outside(
+        "git init -q; git remote add a git@Work:team/app.git; git remote add b ssh://Work:7999/a",
+    );
+    bed.outgate(&["init"]).run().success().stdout_has("2 hosts");
+    let targets = ["git.corp.example.com:2222", "git.corp.example.com:7999", "work:22"];
+    assert_eq!(targets.map(|target| origin(&bed, target)), ["proposed", "proposed", "denied"]);
+}

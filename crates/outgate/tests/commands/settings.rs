@@ -81,6 +81,7 @@ fn a_mistake_stops_the_run_and_is_named() {
         ("defaults: {host_port: many}", "in defaults: invalid value 'many' for '--host-port"),
         ("defaults: {read: {a: b}}", "`read` needs a value"),
         ("policy: a.yaml", "Its sections are `defaults`, `profiles` and `projects`"),
+        ("defaults:\n\u{a0} allow: a.example", ":2 has a non-breaking space (U+00A0)"),
         ("projects: {web: {}}", "needs a full path"),
     ] {
         bed.write(USER, text);

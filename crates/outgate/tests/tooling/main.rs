@@ -2,7 +2,7 @@
 
 mod check;
 mod diff;
-mod docs;
+mod limits;
 mod replay;
 mod scale;
 #[path = "../support/mod.rs"]

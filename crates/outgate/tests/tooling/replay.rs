@@ -121,3 +121,82 @@ fn it_reads_a_pipe_and_counts_damaged_lines() {
     outgate(&bed, "replay --policy policy.yaml policy.yaml").exits(2).stderr_has("is a record");
     outgate(&bed, "replay --policy policy.yaml absent.jsonl").exits(2).stderr_has("absent.jsonl");
 }
+
+/// Under a policy that allows everything, a denial changes only if its record holds its cause.
+#[test]
+fn the_reasons_in_logs_of_version_0_1_keep_their_meaning() {
+    let bed = Bed::new();
+    for (engine, is_request, reason, now) in [
+        ("policy", false, "no rule allows a.example", "allowed"),
+        ("policy", false, "closed because the policy changed: no rule allows a.example", "allowed"),
+        ("ssrf", false, "a.example resolves to internal address 10.0.0.1, connection rejected", "allowed"),
+        ("l7", false, "the policy for a.example asks for SQL rules, which outgate cannot enforce", "allowed"),
+        ("rego", false, "no TLS hello on Fridays", "allowed"),
+        (
+            "policy",
+            false,
+            "/a is listed for a.example, but the file has changed since the sandbox started",
+            "?",
+        ),
+        ("policy", false, "the TLS hello names a.example, which this program may not reach at 10.0.0.1", "?"),
+        (
+            "policy",
+            false,
+            "this stand-in address has expired, because too many other names were looked up",
+            "?",
+        ),
+        ("ssrf", false, "a.example:80 is the upstream proxy, which could reach anything", "?"),
+        ("l7", true, "GET / with this query not permitted by policy", "allowed"),
+        ("l7", true, "GET / blocked by deny rule", "allowed"),
+        ("l7", true, "GET / has an encoded slash, and the endpoint lacks `allow_encoded_slash`", "allowed"),
+        ("l7", true, "GET / is no WebSocket upgrade, and the endpoint allows nothing else", "allowed"),
+        ("l7", true, "the request has more than one Host header", "?"),
+    ] {
+        let record = serde_json::json!({
+            "action": "Denied",
+            "status_detail": reason,
+            "dst_endpoint": {"domain": "a.example", "ip": "10.0.0.1", "port": 80},
+            "http_request": is_request.then(|| serde_json::json!({"http_method": "GET", "url": {"path": "/"}})),
+            "firewall_rule": {"name": "-", "type": engine},
+        });
+        bed.write("decisions.jsonl", record.to_string());
+        let rows = rows(&bed, &[rule("all", ANY_PROGRAM, &["host: a.example, port: 80"])]);
+        assert!(rows[0].starts_with(&format!("1 denied {now} ")), "{reason}: {rows:?}");
+    }
+}
+
+#[test]
+fn the_reasons_that_run_gives_are_understood() {
+    let bed = Bed::new();
+    let _servers = (bed.http("10.0.1.42:80"), bed.https("10.0.1.42:443"));
+    ["api", "plain", "proxy"]
+        .iter()
+        .for_each(|name| bed.dns().set(&format!("{name}.example.com"), &["10.0.1.42"]));
+    let (copy, proxy) = (bed.project().join("curl"), "host: proxy.example.com, port: 3128");
+    bed.script_outside("cp /usr/bin/curl curl");
+    let endpoints = [
+        &format!("{API}, path: /v1/**, protocol: rest, access: full, deny_rules: [path: /v1/admin]"),
+        &format!("{API}, path: /ws, protocol: websocket, access: full"),
+        "host: plain.example.com, port: 443",
+        proxy,
+    ];
+    bed.policy(&[rule("all", CURL, &endpoints), rule("copy", &copy.to_string_lossy(), &[PLAIN])]);
+    let script =
+        "curl -s api.example.com/v1/admin api.example.com/v1/a%2Fb api.example.com/ws proxy.example.com:3128
+        curl -s --connect-to ::plain.example.com: https://front.example.com
+        echo >> curl; ./curl -s plain.example.com";
+    let proxies = [("HTTPS_PROXY", "proxy.example.com:3128"), ("NO_PROXY", "*")];
+    bed.sandbox(&[], &["sh", "-c", script]).envs(proxies).run().failure();
+    bed.write("decisions.jsonl", bed.read(bed.log()));
+
+    let wanted = [
+        "1 denied allowed GET /v1/a%2Fb",
+        "1 denied allowed GET /v1/admin",
+        "1 denied allowed GET /ws",
+        "1 denied ? front.example.com:443",
+        "1 denied ? plain.example.com:80",
+        "1 denied ? proxy.example.com:3128",
+    ];
+    let open = ["ports: [80, 443, 3128], allowed_ips: [10.0.0.0/8]"];
+    assert_eq!(rows(&bed, &[rule("all", ANY_PROGRAM, &open)]), wanted);
+}

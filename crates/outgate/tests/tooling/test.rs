@@ -72,6 +72,7 @@ fn a_faulty_list_is_an_error_with_the_line_and_the_fix() {
     let cases = [
         ("", "there are no cases"),
         ("[]", "there are no cases"),
+        ("- {host: a.example.com, <<: {}}", "the merge key `<<` is not supported"),
         ("version: 1", "a policy goes after --policy"),
         ("- {host: a.example.com, expect: alow}", "did you mean `allow`?"),
         ("- {host: a.example.com, resolves-to: 10.0.0.1, expect: deny}", "did you mean `resolves_to`?"),

@@ -17,6 +17,7 @@ use crate::yaml::{Node, schema};
 pub(super) struct Programs<'m> {
     machine: &'m dyn Machine,
     pub are_ignored: bool,
+    pub preset: Option<&'static str>,
     files: HashMap<PathBuf, ProgramFile>,
     directories: HashMap<PathBuf, Option<PathBuf>>,
 }
@@ -29,14 +30,15 @@ pub fn literal_program(path: &str) -> String {
 
 impl<'m> Programs<'m> {
     pub fn new(machine: &'m dyn Machine) -> Self {
-        Self { machine, are_ignored: false, files: HashMap::new(), directories: HashMap::new() }
+        Self { machine, are_ignored: false, preset: None, files: HashMap::new(), directories: HashMap::new() }
     }
 
     pub fn rule(&mut self, key: &str, entries: &[Node], report: &mut Report) -> Rule {
         if self.are_ignored {
-            return Rule { key: key.into(), written: vec!["/**".into()], binaries: vec![Binary::Every] };
+            return Rule { preset: self.preset, ..Rule::for_every_program(key) };
         }
-        let mut rule = Rule { key: key.into(), written: Vec::new(), binaries: Vec::new() };
+        let mut rule =
+            Rule { key: key.into(), preset: self.preset, written: Vec::new(), binaries: Vec::new() };
         for entry in entries {
             let Some(node) = path_node(entry, report) else { continue };
             let Some(written) = node.text(report) else { continue };

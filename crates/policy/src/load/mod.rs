@@ -30,7 +30,7 @@ use crate::host_pattern::HostPattern;
 use crate::index::Index;
 use crate::inspection::Middleware;
 use crate::policy::Policy;
-use crate::program::{Binary, Machine};
+use crate::program::Machine;
 use crate::text::quoted;
 use crate::yaml::{self, Fields, schema};
 use binaries::Programs;
@@ -85,10 +85,17 @@ impl<'m> Loader<'m> {
         self.public_suffix = Some(public_suffix);
     }
 
-    /// Adds a policy or a preset. `name` is only for messages and [`Grant::source`].
+    /// Adds a policy file. `name` is only for messages and [`Grant::source`].
     pub fn add_file(&mut self, name: &str, bytes: &[u8]) {
         let diagnostics = yaml::read_file(name, bytes, |source, report| self.read(source, report));
         self.diagnostics.extend(diagnostics);
+    }
+
+    /// Adds a built-in policy, which no hint may ask the user to edit.
+    pub fn add_preset(&mut self, name: &'static str, yaml: &str) {
+        self.programs.preset = Some(name);
+        self.add_file(&format!("preset {name}"), yaml.as_bytes());
+        self.programs.preset = None;
     }
 
     /// Adds rules that the advisor wrote. The sandbox chose their `binaries`, so each is taken as written:
@@ -125,20 +132,16 @@ impl<'m> Loader<'m> {
     }
 
     pub fn finish(self) -> Loaded {
-        let policy = (!self.diagnostics.iter().any(Diagnostic::is_error)).then(|| {
-            let mut index = Index::default();
-            self.grants.iter().for_each(|grant| index.insert(grant));
-            Policy {
-                process: self.sandbox.process,
-                requires_landlock: self.sandbox.requires_landlock,
-                filesystem: self.sandbox.into_filesystem(),
-                rule_count: self.rule_count,
-                grants: self.grants,
-                index,
-                any_public: self.any_public,
-                middlewares: self.middlewares,
-                guard: None,
-            }
+        let policy = (!self.diagnostics.iter().any(Diagnostic::is_error)).then(|| Policy {
+            process: self.sandbox.process,
+            requires_landlock: self.sandbox.requires_landlock,
+            filesystem: self.sandbox.into_filesystem(),
+            rule_count: self.rule_count,
+            index: Index::new(&self.grants),
+            grants: self.grants,
+            any_public: self.any_public,
+            middlewares: self.middlewares,
+            guard: None,
         });
         Loaded { policy, diagnostics: self.diagnostics }
     }
@@ -177,9 +180,8 @@ pub(crate) fn loads(mut endpoint: Map<String, Value>) -> bool {
 
 /// The plain grant that a flag stands for.
 fn for_every_program(flag: &str, origin: Origin, host: HostPattern, ports: Vec<u16>) -> Grant {
-    let rule = Rule { key: flag.into(), written: vec!["/**".into()], binaries: vec![Binary::Every] };
     Grant(Arc::new(Endpoint {
-        rule: Arc::new(rule),
+        rule: Arc::new(Rule::for_every_program(flag)),
         source: flag.into(),
         origin,
         host,

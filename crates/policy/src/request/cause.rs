@@ -17,8 +17,6 @@ pub(super) enum Cause {
     EncodedSlash,
     /// A header or parameter that tells the server to act on another method or path.
     Override(&'static str),
-    /// An upgrade to something other than WebSocket.
-    Upgrade,
     Malformed(Protocol, Flaw),
     TooLarge(Protocol, usize),
     Binary,
@@ -92,7 +90,6 @@ impl Cause {
             Override(name) => {
                 format!("{request} has `{name}`, which can change what the server takes it for")
             }
-            Upgrade => format!("{request} asks for an upgrade to a protocol that cannot be inspected"),
             Malformed(protocol, flaw) => {
                 format!("{request} cannot be judged as {}: {flaw}", protocol.as_str())
             }
@@ -136,7 +133,6 @@ impl Cause {
                 "If the server needs `%2F` in paths, as an npm registry does, set `allow_encoded_slash` on the endpoint in {rule}."
             ),
             Override(_) => "Have the program send the method and path that it means.".into(),
-            Upgrade => "Have the program leave out the `Upgrade` header.".into(),
             Malformed(..) => format!(
                 "Have the program send one unambiguous request, as uncompressed UTF-8 JSON. If this path serves something else, narrow the `path` of the endpoint in {rule}."
             ),

@@ -8,7 +8,7 @@ use super::cause::Cause;
 use super::reading::Expects;
 use super::remedy::Remedy;
 use super::target;
-use crate::denial::{MAX_REASON_BYTES, rule_in_hint};
+use crate::denial::{MAX_REASON_BYTES, hint_about};
 use crate::grant::Grant;
 use crate::rules::Line;
 use crate::text::inert;
@@ -78,7 +78,7 @@ impl Refusal {
 
     /// The next step, in a sentence or two.
     pub fn hint(&self) -> String {
-        self.cause().hint(&rule_in_hint(Some(self.grant())))
+        hint_about(Some(self.grant()), |rule| self.cause().hint(rule))
     }
 
     /// The grant whose deny rule matched, or else the one that came closest.

@@ -118,7 +118,7 @@ impl Refusal {
             Cause::NoRule(_) | Cause::NoEndpoint | Cause::Address(_) => return Obstacle::NoRule,
             Cause::Target(_) | Cause::EncodedSlash => "paths with an encoded slash",
             Cause::Override(_) => "requests that override their method",
-            Cause::Upgrade | Cause::NoWebsocket(_) => "WebSocket upgrades",
+            Cause::NoWebsocket(_) => "WebSocket upgrades",
             Cause::NotAnUpgrade => "requests other than WebSocket upgrades",
             Cause::Malformed(..) | Cause::NotACall(_) => {
                 "requests or messages that the other protocol refuses"

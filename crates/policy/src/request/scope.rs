@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
-use http::header::UPGRADE;
 
 use super::cause::Cause;
 use super::headers::{self, METHOD_OVERRIDES, PATH_OVERRIDES};
@@ -138,9 +137,6 @@ impl Scope {
             if !matches!(self.endpoints.iter().map(rank).max(), Some((.., true))) {
                 return Err(Cause::EncodedSlash);
             }
-        }
-        if !self.websocket && headers.contains_key(UPGRADE) {
-            return Err(Cause::Upgrade);
         }
         let method_override = headers::any_of(headers, METHOD_OVERRIDES)
             .or_else(|| self.line.target.query().may_have("_method").then_some("_method"))

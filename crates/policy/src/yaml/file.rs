@@ -1,5 +1,6 @@
 //! From the bytes of a file to its text.
 
+use super::odd_space;
 use crate::diagnostic::{Diagnostic, Report, Span};
 use crate::text::inert;
 
@@ -19,6 +20,7 @@ pub(crate) fn read_file(name: &str, bytes: &[u8], read: impl FnOnce(&str, &mut R
         Ok(source) => {
             let mut report = Report::new(&name, source);
             read(source, &mut report);
+            odd_space::explain_errors(source, &mut report);
             report.finish()
         }
         Err(error) => {

@@ -1,6 +1,7 @@
 //! A YAML tree whose nodes know their place, and readers that report a fault and carry on.
 
 mod file;
+mod odd_space;
 mod parse;
 mod read;
 pub(crate) mod schema;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 
 pub use file::MAX_POLICY_BYTES;
 pub(crate) use file::read_file;
+pub use odd_space::{OddSpace, odd_space};
 pub(crate) use parse::{parse, parse_or};
 pub(crate) use read::Fields;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError};
 
-use super::{Entry, Node, Value};
+use super::{Entry, Node, Value, odd_space};
 use crate::diagnostic::{Report, Span};
 use crate::text::quoted;
 
@@ -72,7 +72,7 @@ impl<'s> Builder<'s> {
         if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema_tag("str")) {
             report.error(
                 span,
-                "a policy cannot use YAML tags",
+                "YAML tags are not supported",
                 "remove the tag, or quote a value that starts with `!`",
             );
         }
@@ -80,9 +80,12 @@ impl<'s> Builder<'s> {
         let (value, size) = match event {
             Event::Scalar { value, style, .. } => {
                 let size = Size { nodes: 1, bytes: value.len(), height: 0 };
-                let is_null = matches!(style, ScalarStyle::Plain { .. })
-                    && !is_tagged
-                    && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                if is_plain && !value.is_ascii() {
+                    odd_space::check_ends(&value, span, report);
+                }
+                let is_null =
+                    is_plain && !is_tagged && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 (if is_null { Value::Null } else { Value::Text(value) }, size)
             }
             Event::UnresolvedAlias { name, .. } => {
@@ -127,10 +130,10 @@ impl<'s> Builder<'s> {
         }
         if self.total.nodes > MAX_NODES || self.total.bytes > MAX_TEXT_BYTES {
             let message = format!(
-                "with aliases expanded, the policy has over {MAX_NODES} nodes or {} MiB of text",
+                "with aliases expanded, the file has over {MAX_NODES} nodes or {} MiB of text",
                 MAX_TEXT_BYTES >> 20
             );
-            return Err(Fatal(span, message, "use fewer aliases, or split the policy into several files"));
+            return Err(Fatal(span, message, "use fewer aliases, or split it into several files"));
         }
         Ok(())
     }
@@ -158,7 +161,7 @@ impl<'s> Builder<'s> {
             None if matches!(node.value, Value::Null) => {}
             None if self.root.is_none() => self.root = Some(node),
             None => {
-                let fix = "put each document in a file of its own; several policy files add up";
+                let fix = "put each document in a file of its own; several files add up";
                 return Err(Fatal(node.span, "a second YAML document starts here".into(), fix));
             }
         }
@@ -175,7 +178,7 @@ fn mapping<'s>(children: Vec<Node<'s>>, report: &mut Report) -> Value<'s> {
             Value::Text(text) if text == "<<" => {
                 report.error(
                     key.span,
-                    "a policy cannot use the merge key `<<`",
+                    "the merge key `<<` is not supported",
                     "write the keys out, or use an alias for a whole value",
                 );
             }
@@ -205,7 +208,7 @@ fn span_at(marker: &Marker) -> Span {
 fn too_deep(span: Span) -> Fatal {
     Fatal(
         span,
-        format!("the policy is nested more than {MAX_DEPTH} levels deep"),
+        format!("the file is nested more than {MAX_DEPTH} levels deep"),
         "look for brackets that are never closed",
     )
 }

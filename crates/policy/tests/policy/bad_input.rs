@@ -37,6 +37,19 @@ fn broken_files() {
 }
 
 #[test]
+fn a_space_that_yaml_takes_for_text_is_named() {
+    let file =
+        endpoint("host: a.example, port: 1, protocol: rest, access: full, deny_rules: [path: /admin ]");
+    for (at, _) in file.match_indices(' ') {
+        let pasted = format!("{}\u{a0}{}", &file[..at], &file[at + 1..]);
+        assert_refused(pasted, "a non-breaking space (U+00A0)");
+    }
+    assert_refused(file.replace("    e", "\u{3000}e"), "an unusual space (U+3000)");
+    let prose = load("version: 1 # a\u{a0}:\nmetadata: [10\u{a0}km, 'oui\u{a0}: non\u{a0}']");
+    assert_eq!(rendered(&prose), "");
+}
+
+#[test]
 fn size_and_depth_are_limited() {
     let padded = |size: usize| format!("version: 1\n#{}", "x".repeat(size - 12));
     assert!(load(padded(MAX_POLICY_BYTES)).policy.is_some());

@@ -69,7 +69,7 @@ fn queries() {
 }
 
 #[test]
-fn overrides_and_foreign_upgrades_are_refused_even_under_audit() {
+fn overrides_are_refused_even_under_audit() {
     let overriding = || {
         ["X-HTTP-Method-Override", "X-HTTP-Method", "X_Method_Override"]
             .map(|name| ask("POST /a").header(name, "DELETE"))
@@ -83,14 +83,7 @@ fn overrides_and_foreign_upgrades_are_refused_even_under_audit() {
         overriding().map(|ask| (ask, Denied)),
     );
     check(&with(&["protocol: rest, access: full"]), overriding().map(|ask| (ask, Pass)));
-    check(
-        &audit,
-        [
-            (ask("GET /a").header("x-original-url", "/admin"), Denied),
-            (ask("GET /a").header("upgrade", "h2c"), Denied),
-            (ask("DELETE /a"), Audited),
-        ],
-    );
+    check(&audit, [(ask("GET /a").header("x-original-url", "/admin"), Denied), (ask("DELETE /a"), Audited)]);
 }
 
 #[test]

@@ -1,19 +1,24 @@
 //! What `run` would make of a connection and a request. `explain`, `test` and `replay` all ask here.
 
+mod request;
+mod upstream;
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
 use ipnet::IpNet;
 use outgate_audit::Rule;
 use outgate_policy::{
-    Class, Denial, Destination, Engine, Executable, Integrity, Machine, Permit, Policy, ProgramFile, Sample,
-    Target, classify,
+    Class, Denial, Destination, Engine, Executable, Grant, Host, Integrity, Machine, Passing, Permit, Policy,
+    ProgramFile, Sample, Target, classify,
 };
 use outgate_proxy::Egress;
 use serde_json::json;
 
+pub use self::request::{sample, url_destination};
+use self::upstream::Upstreams;
 use crate::company;
 use crate::output::say;
 use crate::policies::{self, Sources, ThisMachine, which};
@@ -22,6 +27,7 @@ use crate::policies::{self, Sources, ThisMachine, which};
 pub struct Judge {
     pub policy: Policy,
     pub egress: Egress,
+    pub upstreams: Upstreams,
     host_ports: Vec<u16>,
 }
 
@@ -74,18 +80,22 @@ pub enum Decision {
 
 impl Judge {
     pub fn new(flags: &policies::Flags, policy: Policy) -> Result<Judge> {
-        Ok(Judge { policy, egress: flags.proxy.egress(Vec::new())?, host_ports: flags.host_ports.clone() })
+        let (egress, upstreams) = (flags.proxy.egress(Vec::new())?, Upstreams::from_environment());
+        Ok(Judge { policy, egress, upstreams, host_ports: flags.host_ports.clone() })
     }
 
     /// For a command that gives the same answer on any machine: no approval counts, and no proxy unless a flag
     /// asks for it. `sources` come from `flags`.
     pub fn offline(flags: &policies::Flags, sources: &Sources) -> Result<Judge> {
         let has_policy = !(flags.files.is_empty() && flags.presets.is_empty() && flags.allow.is_empty());
-        anyhow::ensure!(has_policy, "there is no policy to ask. Name one with --policy FILE");
+        ensure!(has_policy, "there is no policy to ask. Name one with --policy FILE");
         company::check_flags(sources.guardrails.as_ref(), || company::describe(flags, json!({})))?;
-        let egress =
-            if flags.proxy.is_resolving() { flags.proxy.egress(Vec::new())? } else { Egress::default() };
-        Ok(Judge { policy: sources.load()?, egress, host_ports: flags.host_ports.clone() })
+        let policy = sources.load()?;
+        if flags.proxy.is_resolving() {
+            return Judge::new(flags, policy);
+        }
+        let (egress, upstreams) = Default::default();
+        Ok(Judge { policy, egress, upstreams, host_ports: flags.host_ports.clone() })
     }
 
     pub fn ask<'a>(&'a self, question: &Question<'a>) -> Step<'a> {
@@ -111,25 +121,21 @@ impl Open<'_> {
         resolve: impl FnOnce() -> io::Result<Vec<IpAddr>>,
     ) -> Answer {
         if let Some(target) = self.judge.egress.unresolved(&self.permit) {
-            return self.allowed(sample, &target, Vec::new(), &[]);
+            return self.among(sample, &[target], &[]);
         }
         let answers = match resolve() {
             Ok(answers) => answers,
             Err(error) => {
-                let hint = "A rule matches, so the address decides. Try one with --resolves-to IP.".into();
-                let refusal = Some(Refusal { engine: Engine::Ssrf, reason: error.to_string(), hint });
-                let rule = self.permit.grants().next().cloned().map(Rule::Grant);
+                let hint = "A rule matches, so the address decides. Try one with --resolves-to IP.";
+                let refusal = Some(Refusal::new(Engine::Ssrf, &error.to_string(), hint));
+                let rule = self.permit.grants().next().and_then(by);
                 return Answer { rule, refusal, ..Answer::default() };
             }
         };
-        let vetted = match self.permit.vet(&answers, self.own) {
-            Ok(vetted) => vetted,
-            Err(denial) => return denied(&denial),
-        };
-        let dialled = vetted.targets().iter().map(|target| (target.address().ip(), target.class(), true));
-        let addresses =
-            dialled.chain(vetted.dropped().iter().map(|&(ip, class)| (ip, class, false))).collect();
-        self.allowed(sample, &vetted.targets()[0], addresses, self.own)
+        match self.permit.vet(&answers, self.own) {
+            Ok(vetted) => self.among(sample, vetted.targets(), vetted.dropped()),
+            Err(denial) => denied(&denial),
+        }
     }
 
     /// The answer if the name resolves to `known`. With none known, an answer for each kind of address that it
@@ -139,7 +145,7 @@ impl Open<'_> {
         // Inside, a local name is the loopback whatever a resolver says.
         let known = if host.is_local() { &[Ipv4Addr::LOCALHOST.into()] } else { known };
         let is_settled = !known.is_empty()
-            || matches!(host, outgate_policy::Host::Ip(_))
+            || matches!(host, Host::Ip(_))
             || self.judge.egress.unresolved(&self.permit).is_some();
         if is_settled {
             return Some(vec![self.answer(sample, || Ok(known.to_vec()))]);
@@ -148,46 +154,82 @@ impl Open<'_> {
         Some(addresses.into_iter().map(|(ip, _)| self.answer(sample, || Ok(vec![ip]))).collect())
     }
 
-    fn allowed(
-        &self,
-        sample: Option<&Sample>,
-        server: &Target,
-        addresses: Vec<(IpAddr, Class, bool)>,
-        own: &[IpNet],
-    ) -> Answer {
-        let by = |grant: &outgate_policy::Grant| Some(Rule::Grant(grant.clone()));
-        let answer = Answer { rule: by(server.grant()), addresses, ..Answer::default() };
-        if !self.permit.is_inspected() {
-            return answer;
-        }
-        let Some(sample @ Sample { method, target, .. }) = sample else {
-            return Answer {
-                request: Some("each is inspected; give a URL and --method to try one".into()),
-                ..answer
-            };
-        };
-        match self.permit.try_sample(server.address().ip(), own, sample) {
-            Ok(passing) => {
-                let allowed = &passing.allowed;
-                let audited =
-                    passing.audited.map(|refusal| format!("(passes only in audit: {})", refusal.reason()));
-                let words =
-                    [Some(&**method), Some(allowed.target()), allowed.operation(), audited.as_deref()];
+    /// The answer once the policy has passed `targets`, of which there is at least one.
+    fn among(&self, sample: Option<&Sample>, targets: &[Target], dropped: &[(IpAddr, Class)]) -> Answer {
+        let to = self.permit.destination();
+        let is_dialled = |target: &Target| !self.judge.upstreams.include(to, target.address().ip(), self.own);
+        let known = targets.iter().filter(|target| !target.is_unresolved());
+        let addresses = known
+            .map(|target| (target.address().ip(), target.class(), is_dialled(target)))
+            .chain(dropped.iter().map(|&(ip, class)| (ip, class, false)))
+            .collect();
+        let server = targets.iter().find(|target| is_dialled(target));
+        let answer =
+            Answer { rule: by(server.unwrap_or(&targets[0]).grant()), addresses, ..Answer::default() };
+        match (server, sample) {
+            (None, _) => {
+                let reason = format!("{to} is the upstream proxy, which could reach anything");
                 Answer {
-                    rule: by(allowed.grant()),
-                    request: Some(words.into_iter().flatten().collect::<Vec<_>>().join(" ")),
-                    is_audited: audited.is_some(),
-                    refusal: self.permit.guard_request(server, method, allowed).err().map(|it| refusal(&it)),
+                    refusal: Some(Refusal::new(Engine::Ssrf, &reason, "No rule can allow it.")),
                     ..answer
                 }
             }
-            Err(refusal) => Answer {
-                rule: by(refusal.grant()),
-                request: Some(format!("{method} {target}")),
-                refusal: Some(Refusal { engine: Engine::L7, reason: refusal.reason(), hint: refusal.hint() }),
+            _ if !self.permit.is_inspected() => answer,
+            (Some(server), Some(sample)) => self.request(sample, server, answer),
+            (Some(_), None) => Answer {
+                request: Some("each is inspected; give a URL and --method to try one".into()),
                 ..answer
             },
         }
+    }
+
+    /// Adds what becomes of a request to the answer for its connection.
+    fn request(&self, sample: &Sample, server: &Target, answer: Answer) -> Answer {
+        let (sample, is_opaque) = request::received(sample);
+        let Sample { method, target, body, .. } = &sample;
+        let answer = Answer { request: Some(format!("{method} {target}")), ..answer };
+        let refused = |reason: &str, hint: &str| Some(Refusal::new(Engine::L7, reason, hint));
+        if sample.websocket && (method != "GET" || body.as_ref().is_some_and(|body| !body.is_empty())) {
+            let hint = "Send a request that has only one reading.";
+            return Answer {
+                refusal: refused("a WebSocket upgrade must be a GET with no body", hint),
+                ..answer
+            };
+        }
+        let Passing { allowed, audited } =
+            match self.permit.try_sample(server.address().ip(), self.own, &sample) {
+                Ok(passing) => passing,
+                Err(why) => {
+                    return Answer {
+                        rule: by(why.grant()),
+                        refusal: refused(&why.reason(), &why.hint()),
+                        ..answer
+                    };
+                }
+            };
+        let audited = audited.map(|refusal| format!("(passes only in audit: {})", refusal.reason()));
+        let words = [Some(&**method), Some(allowed.target()), allowed.operation(), audited.as_deref()];
+        let refusal = match self.permit.guard_request(server, method, &allowed) {
+            Err(denial) => Some(refusal(&denial)),
+            Ok(()) if is_opaque && allowed.operation().is_some() => refused(
+                "only a WebSocket upgrade can be inspected here",
+                "Use a `rest` endpoint that has no secret.",
+            ),
+            Ok(()) => None,
+        };
+        Answer {
+            rule: by(allowed.grant()),
+            request: Some(words.into_iter().flatten().collect::<Vec<_>>().join(" ")),
+            is_audited: audited.is_some(),
+            refusal,
+            ..answer
+        }
+    }
+}
+
+impl Refusal {
+    pub fn new(engine: Engine, reason: &str, hint: &str) -> Refusal {
+        Refusal { engine, reason: reason.into(), hint: hint.into() }
     }
 }
 
@@ -220,39 +262,21 @@ impl Decision {
     }
 }
 
+fn by(grant: &Grant) -> Option<Rule> {
+    Some(Rule::Grant(grant.clone()))
+}
+
 fn refusal(denial: &Denial) -> Refusal {
     Refusal { engine: denial.engine(), reason: denial.reason(), hint: denial.hint() }
 }
 
 fn denied(denial: &Denial) -> Answer {
     Answer {
-        rule: denial.grant().cloned().map(Rule::Grant),
+        rule: denial.grant().and_then(by),
         addresses: denial.address().map(|(ip, class)| (ip, class, false)).into_iter().collect(),
         refusal: Some(refusal(denial)),
         ..Answer::default()
     }
-}
-
-/// Where a URL leads.
-pub fn url_destination(url: &str) -> Result<Destination> {
-    anyhow::ensure!(url.contains("://"), "it has no scheme");
-    let url = url::Url::parse(url)?;
-    let port = url.port_or_known_default().or((url.scheme() == "ssh").then_some(22));
-    let port = port.ok_or_else(|| anyhow!("the scheme {} has no usual port, so give one", url.scheme()))?;
-    Ok(Destination::parse(&format!("{}:{port}", url.host_str().unwrap_or_default()), None)?)
-}
-
-/// The request that a user describes. The method defaults to GET, or to POST with a body.
-pub fn sample(url: Option<&str>, method: Option<&str>, body: Option<&str>) -> Sample {
-    let url = url.and_then(|url| url.split_once("://"));
-    // The path as it was written, since its spelling is part of what is judged.
-    let target = url
-        .and_then(|(_, rest)| rest.split('#').next())
-        .and_then(|rest| Some(&rest[rest.find(['/', '?'])?..]));
-    let target = format!("/{}", target.map_or("", |target| target.strip_prefix('/').unwrap_or(target)));
-    let method = method.unwrap_or(if body.is_some() { "POST" } else { "GET" }).to_uppercase();
-    let websocket = url.is_some_and(|(scheme, _)| ["ws", "wss"].contains(&&*scheme.to_lowercase()));
-    Sample { body: body.map(String::from), websocket, ..Sample::new(&method, &target) }
 }
 
 /// The executable that the kernel would report for a program.
