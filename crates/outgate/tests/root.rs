@@ -33,6 +33,11 @@ impl Roots {
         run.arg("run").args(flags).args(["--", "sh", "-ec", script]);
         run.current_dir(&self.project).env("OUTGATE_LANDLOCK_ABI", kernel).run()
     }
+
+    /// Runs a script as root on the lab's host.
+    fn shell(&self, script: &str) -> Outcome {
+        self.bed.root_command("sh").args(["-ec", script]).current_dir(&self.project).run()
+    }
 }
 
 #[test]
@@ -56,6 +61,46 @@ fn no_setuid_file_can_be_left_for_root() {
     let root = Roots::new();
     let script = format!("touch a; chmod u+s a || chmod g+s a || {PYTHON} guards.py setuid:b; chmod 755 a");
     assert_eq!(root.run(KERNELS[0], &[], &script).success().stdout, "setuid=EPERM\n");
+
+    // Each call that takes a mode, and the arguments before it. With no path or descriptor, none can do anything.
+    let calls = [
+        (libc::SYS_fchmod, "-1"),
+        (libc::SYS_fchmodat, "-1,0"),
+        (452, "-1,0"), // fchmodat2
+        (libc::SYS_openat, "-1,0,0"),
+        (libc::SYS_mknodat, "-1,0"),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_chmod, "0"),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, "0,0"),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_creat, "0"),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mknod, "0"),
+    ];
+    let tries = calls.map(|(call, before)| format!("call:{call},{before},{}", libc::S_ISGID)).join(" ");
+    let outcome =
+        root.run(KERNELS[0], &[], &format!("{PYTHON} guards.py {tries} call:{}", libc::SYS_openat2));
+    assert_eq!(outcome.stdout, "call=EPERM\n".repeat(calls.len()) + "call=ENOSYS\n");
+}
+
+#[test]
+fn roots_groups_and_a_device_in_the_project_give_nothing() {
+    let root = Roots::new();
+    let script = "mknod -m 666 null c 1 3
+        setpriv --groups 0 outgate run -- sh -c 'id -G; cat null || echo closed'";
+    assert_eq!(root.shell(script).success().stdout, "1000\nclosed\n");
+}
+
+#[test]
+fn what_the_host_mounts_later_stays_outside() {
+    let root = Roots::new();
+    let script =
+        "mkdir ../shared; mount -t tmpfs --make-shared tmpfs ../shared; mkdir ../shared/late; mkfifo go
+        outgate run --read ../shared -- sh -c 'echo > go; cat go; ls ../shared/late; echo looked' &
+        cat go; mount -t tmpfs tmpfs ../shared/late; touch ../shared/late/secret; echo > go; wait
+        umount -R ../shared";
+    assert_eq!(root.shell(script).success().stdout, "\n\nlooked\n");
 }
 
 #[test]
@@ -83,6 +128,5 @@ fn the_main_job_and_sockets_work() {
 fn output_to_a_file_of_roots_can_be_reopened() {
     let root = Roots::new();
     let run = "outgate run -- sh -c 'echo one; echo two > /dev/stderr; echo three > /dev/stdout' > out 2>&1; cat out";
-    let outcome = root.bed.root_command("sh").args(["-c", run]).current_dir(&root.project).run();
-    assert_eq!(outcome.success().stdout, "one\ntwo\nthree\n");
+    assert_eq!(root.shell(run).success().stdout, "one\ntwo\nthree\n");
 }

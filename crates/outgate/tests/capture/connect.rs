@@ -61,6 +61,13 @@ fn signals_threads_and_ipv6_sockets_make_no_difference() {
 }
 
 #[test]
+fn a_race_on_the_blocking_mode_does_not_stall_outgate() {
+    let bed = bed();
+    bed.echo("10.0.1.42:7000");
+    assert_eq!(client(&bed, KERNELS[0], &["flipping"]).allowed(), "ok\n");
+}
+
+#[test]
 fn a_restarted_call_hears_of_its_success_where_outgate_connects_for_it() {
     let bed = bed();
     bed.echo("10.0.1.42:7000");

@@ -62,3 +62,27 @@ fn a_programs_name_stays_text() {
     );
     assert!(bed.record().get("actor.process.name").contains('\x1b'));
 }
+
+#[test]
+fn a_name_or_a_deleted_file_does_not_pose_as_a_listed_program() {
+    let bed = bed_for("~/project/tools/fetch");
+    let listed = real_path(bed.project().join("tools/fetch"));
+    let poses = [
+        format!("bash -c 'exec -a {listed} spare/fetch {FETCH}'"),
+        format!("'tools/fetch (deleted)' {FETCH}"),
+        format!("mv spare/fetch tools/fetch; exec 3< tools/fetch; rm tools/fetch; /dev/fd/3 {FETCH}"),
+    ];
+    bed.script_outside("cp spare/fetch 'tools/fetch (deleted)'");
+    for pose in poses {
+        bed.script_inside(&[], &pose).denied("app.example.com:80", "policy");
+    }
+}
+
+#[test]
+fn a_read_only_program_stops_matching_once_it_is_changed_through_a_hard_link() {
+    let bed = bed_for("~/shared/fetch");
+    bed.script_outside("mkdir ../shared; ln tools/fetch ../shared/fetch");
+    let script = format!("~/shared/fetch {FETCH}; echo >> tools/fetch; ~/shared/fetch {FETCH}");
+    let outcome = bed.script_inside(&["--read", "../shared"], &script);
+    outcome.stdout_has("hello").denied("app.example.com:80", "policy").reason_has("has changed");
+}

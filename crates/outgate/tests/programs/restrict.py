@@ -30,6 +30,8 @@ FILTERS = {
     "landlock-enforcement": refuse(446, errno.EPERM),
     "seccomp": refuse(317 if X86 else 277, errno.EPERM),
     "ptrace": refuse(438, errno.EPERM),
+    # Whatever `guards.py call` gets past a later filter ends here, and not in the kernel.
+    "marked-calls": [(LOAD, 0, 0, 56), (IF_EQUAL, 0, 1, 0x600D), (RETURN, 0, 0, FAIL | errno.EDOM)],
 }
 
 program = [*FILTERS[sys.argv[1]], (RETURN, 0, 0, ALLOW)]

@@ -100,6 +100,24 @@ def overtaken() -> None:
     print(*map(outcome, codes))
 
 
+def flipping() -> None:
+    """Connects while another process keeps making the socket a blocking one."""
+    address = (socket.gethostbyname(host), port)
+    for _ in range(100):
+        with socket.socket() as connection:
+            ready, tell = os.pipe()
+            if (flipper := os.fork()) == 0:
+                os.write(tell, b"x")
+                for _ in range(1_000_000):
+                    os.set_blocking(connection.fileno(), True)
+                os._exit(0)
+            os.read(ready, 1)
+            connection.connect(address)
+            os.kill(flipper, signal.SIGKILL)
+            os.waitpid(flipper, 0)
+    print("ok")
+
+
 def from_threads() -> None:
     replies: list[bytes] = []
 

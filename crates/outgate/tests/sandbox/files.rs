@@ -99,7 +99,8 @@ fn the_home_directory_is_not_granted_for_being_the_working_directory() {
 #[test]
 fn scratch_directories_are_private_and_fresh() {
     let bed = Bed::new();
-    let files = "/tmp/outgate-mark /run/outgate-mark /dev/shm/outgate-mark /var/tmp/outgate-mark";
+    let mark = |directory| format!("{directory}/outgate-mark-{}", std::process::id());
+    let files = ["/tmp", "/run", "/dev/shm", "/var/tmp"].map(mark).join(" ");
     let absent = format!("for file in {files}; do test ! -e $file; done");
     bed.script_inside(&["--write", "/tmp"], &format!("touch {files}")).success();
     bed.script_inside(&[], &absent).success();

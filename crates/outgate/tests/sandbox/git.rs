@@ -63,6 +63,12 @@ fn other_ways_to_make_git_run_code_are_reported_at_exit() {
 }
 
 #[test]
+fn a_directory_that_poses_as_gits_own_hides_no_repository() {
+    let plant = "mkdir -p decoy/objects; touch decoy/HEAD; git init -q decoy/objects/nested";
+    repository().script_inside(&[], plant).success().stderr_has("decoy/objects/nested/.git/config");
+}
+
+#[test]
 fn no_policy_makes_a_hook_writable() {
     let bed = repository();
     let hook = bed.write(".git/hooks/pre-commit", "");

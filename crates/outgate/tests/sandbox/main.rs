@@ -1,8 +1,10 @@
 //! What the command can and cannot touch.
 
+mod calls;
 mod files;
 mod git;
 mod governing;
+mod mounts;
 mod process;
 mod sockets;
 #[path = "../support/mod.rs"]

@@ -1,8 +1,18 @@
 //! The command's privileges, environment, descriptors and life.
 
-use rustix::process::Signal;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixDatagram;
+use std::process::Stdio;
+
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
+
+fn init_of(outgate: &Running) -> Pid {
+    let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", outgate.id())).unwrap();
+    Pid::from_raw(children.trim().parse().unwrap()).unwrap()
+}
 
 #[test]
 fn the_command_has_namespaces_of_its_own_and_no_privileges() {
@@ -15,17 +25,37 @@ fn the_command_has_namespaces_of_its_own_and_no_privileges() {
         status.stdout_has(&format!("{set}:\t0000000000000000"));
     }
     status.stdout_has("NoNewPrivs:\t1").stdout_has("Seccomp:\t2").stdout_has("SigBlk:\t0000000000000000");
-    bed.inside(&["grep", "-q", " /proc/sys ro,", "/proc/self/mountinfo"]).success();
 }
 
 #[test]
-fn calls_that_could_undo_the_sandbox_are_refused() {
+fn init_keeps_one_capability_and_is_closed_to_the_command() {
     let bed = Bed::new();
-    let calls = ["unshare", "clone", "clone3", "io_uring", "keyctl", "vsock", "packet"];
-    assert_eq!(
-        bed.python(KERNELS[0], &[], "guards.py", &calls).success().stdout.replace('\n', " "),
-        "unshare=EPERM clone=EPERM clone3=ENOSYS io_uring=ENOSYS keyctl=ENOSYS vsock=EAFNOSUPPORT packet=EAFNOSUPPORT "
-    );
+    let private = ["read:/proc/1/mem", "read:/proc/1/environ", "read:/proc/1/fd", "read:/proc/1/root"];
+    for kernel in KERNELS {
+        assert_eq!(bed.python(kernel, &[], "guards.py", &private).stdout, "read=EACCES\n".repeat(4));
+    }
+    // The files of a process that cannot be dumped are not its user's.
+    bed.script_inside(&[], "test ! -O /proc/1/mem; test -O /proc/$$/mem").success();
+    bed.inside(&["cat", "/proc/1/status"]).stdout_has("CapPrm:\t0000000000200000");
+    let arguments = bed.script_inside(&["--env", "WORD=hunter2"], "tr -d '\\0' < /proc/1/cmdline");
+    assert_eq!(arguments.success().stdout, bed.binary().to_str().unwrap());
+}
+
+#[test]
+fn no_signal_reaches_the_hosts_processes() {
+    let bed = Bed::new();
+    let neighbour = bed.command("cat").start();
+    for kernel in KERNELS {
+        let by_id = bed.python(kernel, &[], "guards.py", &[&format!("signal:{}", neighbour.id())]);
+        assert_eq!(by_id.stdout, "signal=ESRCH\n");
+        let by_group = "outgate run -- sh -c 'kill -KILL 0' || echo survived $?";
+        let mut session = bed.command("setsid");
+        session.args(["--wait", "sh", "-c", by_group]).env("OUTGATE_LANDLOCK_ABI", kernel);
+        assert_eq!(session.run().stdout, "survived 137\n");
+    }
+    // From version 6, Landlock puts init out of reach too.
+    let to_init = if outgate_sandbox::Kernel::detect().landlock >= 6 { "EPERM" } else { "ok" };
+    assert_eq!(bed.python(KERNELS[0], &[], "guards.py", &["signal:1"]).stdout, format!("signal={to_init}\n"));
 }
 
 #[test]
@@ -37,9 +67,11 @@ fn the_environment_is_cut_also_in_init() {
         .envs([("TOKEN", "hunter2"), ("PASSED", "yes"), ("HTTPS_PROXY", "http://u:hunter2@proxy")])
         .start();
     run.read_line();
-    let init = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", run.id())).unwrap();
-    let environment = std::fs::read(format!("/proc/{}/environ", init.trim())).unwrap_or_default();
-    assert!(!String::from_utf8_lossy(&environment).contains("hunter2"));
+    // Only root may look.
+    match std::fs::read(format!("/proc/{}/environ", init_of(&run))) {
+        Ok(environment) => assert!(!String::from_utf8_lossy(&environment).contains("hunter2")),
+        Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::PermissionDenied),
+    }
     run.send_line("");
     let outcome = run.finish();
     outcome
@@ -66,13 +98,20 @@ fn only_the_three_standard_descriptors_are_inherited() {
 fn a_directory_or_network_socket_as_input_is_refused() {
     let bed = Bed::new();
     bed.command("sh").args(["-c", "outgate run -- true < /"]).run().exits(125).stderr_has("standard input");
-    let socket = std::os::fd::OwnedFd::from(bed.udp("127.0.0.1:7000"));
-    bed.sandbox(&[], &["touch", "ran"])
-        .stdin(socket)
-        .stderr(std::process::Stdio::null())
-        .start_as_is()
-        .wait()
-        .exits(125);
+    bed.echo("127.0.0.1:7000");
+    let sockets: [OwnedFd; 3] = [
+        bed.connect(Side::Host, "127.0.0.1:7000").unwrap().into(),
+        UnixDatagram::pair().unwrap().0.into(),
+        socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None).unwrap(),
+    ];
+    for socket in sockets {
+        bed.sandbox(&[], &["touch", "ran"])
+            .stdin(socket)
+            .stderr(Stdio::null())
+            .start_as_is()
+            .wait()
+            .exits(125);
+    }
     assert!(!bed.project().join("ran").exists());
 }
 
@@ -117,9 +156,12 @@ fn nothing_inside_outlives_outgate_or_the_command() {
     bed.script_inside(&[], "setsid sleep 600 &").success();
     let mut run = bed.sandbox(&[], &["sh", "-c", "setsid sleep 600 & echo ready; sleep 600"]).start();
     run.read_line();
-    let init = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", run.id())).unwrap();
+    let init = init_of(&run);
+    let state = || std::fs::read_to_string(format!("/proc/{init}/stat"));
+    // Stopped, init cannot notice for itself that outgate is gone.
+    kill_process(init, Signal::STOP).unwrap();
+    eventually("init to stop", || state().unwrap().contains(") T ").then_some(()));
     run.signal(Signal::KILL);
     run.wait().exits(137);
-    let state = || std::fs::read_to_string(format!("/proc/{}/stat", init.trim()));
     eventually("init to end", || state().ok().is_none_or(|state| state.contains(") Z ")).then_some(()));
 }

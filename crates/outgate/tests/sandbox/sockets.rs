@@ -23,6 +23,35 @@ fn host_sockets_are_out_of_reach_even_in_granted_directories() {
 }
 
 #[test]
+fn the_hosts_abstract_sockets_are_out_of_reach() {
+    let bed = Bed::new();
+    let hold = "import socket as s; held = s.create_server('\\0bus', family=s.AF_UNIX); print(); input()";
+    let mut holder = bed.command(PYTHON).args(["-uc", hold]).start();
+    holder.read_line();
+    bed.command(PYTHON).args([bed.program("guards.py"), "to_abstract:bus"]).run().stdout_has("=ok");
+    for kernel in KERNELS {
+        bed.python(kernel, &[], "guards.py", &["to_abstract:bus"]).stdout_has("=ECONNREFUSED");
+    }
+}
+
+#[test]
+fn outgate_lends_no_privilege_when_it_connects_and_believes_only_the_kernel() {
+    let bed = Bed::new();
+    let server = bed.unix("here.sock", |_| Ok(()));
+    assert_eq!(bed.python(KERNELS[1], &[], "forged_listing.py", &["here.sock"]).stdout, "1 refused\n");
+    assert_eq!(server.connections(), 0);
+    for kernel in KERNELS {
+        let outcome = bed.python(kernel, &[], "guards.py", &["netlink:0", "netlink:77"]);
+        assert_eq!(outcome.stdout, "netlink=ok\nnetlink=EPERM\n");
+    }
+}
+
+#[test]
+fn renames_do_not_disturb_the_search_for_a_socket() {
+    assert_eq!(Bed::new().python(KERNELS[1], &[], "guards.py", &["renames:/tmp/s"]).stdout, "renames=ok\n");
+}
+
+#[test]
 fn a_socket_is_granted_by_itself() {
     let bed = Bed::new();
     bed.mkdir("../run");

@@ -124,3 +124,12 @@ fn an_interrupt_also_ends_the_script_that_started_outgate() {
     terminal.press("bash loop.sh\n").until("ready");
     assert!(!terminal.press("\x03").prompt().contains("ready"));
 }
+
+#[test]
+fn a_background_sandbox_that_ends_leaves_the_terminal_with_another() {
+    let bed = Bed::new();
+    let mut terminal = Terminal::open(&bed);
+    terminal.run("mkfifo go; { outgate run -- cat go; echo en''ded; } &");
+    terminal.press("outgate run -- sh -c 'echo > go; read a; read b; echo \"got $b\"'\n").until("ended");
+    terminal.press("one\ntwo\n").until("got two");
+}

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::net::{Shutdown, bind, connect, getpeername, getsockname, shutdown, sockopt};
+use rustix::net::{SendFlags, Shutdown, bind, connect, getpeername, getsockname, sendto, shutdown, sockopt};
 
 use super::InnerSockets;
-use super::call::{Call, errno, is_blocking, without_blocking};
+use super::call::{Call, errno, is_blocking};
 use crate::inside::network::{STAND_IN_PREFIX, STAND_INS, WAITING_PORT};
 use crate::sys::{self, TcpState};
 
@@ -72,8 +72,8 @@ impl Attempt {
             () = std::future::ready(()) => {}
         }
         match self.start_waiting() {
-            Ok(true) => {}
-            Ok(false) => return self.returning(Errno::INPROGRESS, work).await,
+            Ok(()) if is_blocking(&self.socket) => {}
+            Ok(()) => return self.returning(Errno::INPROGRESS, work).await,
             Err(error) => return self.returning(error, work).await,
         }
         // A short time limit of the caller's is kept here, since its own call would end with EALREADY.
@@ -110,8 +110,8 @@ impl Attempt {
         SocketAddrV4::new(ip, WAITING_PORT)
     }
 
-    /// Puts the caller's socket in SYN-SENT. Returns whether it is a blocking one.
-    fn start_waiting(&mut self) -> Result<bool, Errno> {
+    /// Puts the caller's socket in SYN-SENT.
+    fn start_waiting(&mut self) -> Result<(), Errno> {
         if !self.may_proceed && !matches!(sys::tcp_state(self.socket.as_fd()), Some(TcpState::Closed)) {
             self.follow_earlier_attempt()?;
             return Err(Errno::ALREADY);
@@ -121,12 +121,14 @@ impl Attempt {
             let _ = sockopt::set_ipv6_v6only(&self.socket, false);
             peer.set_ip(self.peer().ip().to_ipv6_mapped().into());
         }
-        match without_blocking(&self.socket, || connect(&self.socket, &peer)) {
-            (Err(Errno::INPROGRESS), blocking) => {
+        // An empty Fast Open is a `connect` that never blocks, whatever mode the caller gives the socket.
+        let fast_open = SendFlags::from_bits_retain(libc::MSG_FASTOPEN as u32);
+        match sendto(&self.socket, &[], fast_open | SendFlags::DONTWAIT | SendFlags::NOSIGNAL, &peer) {
+            Err(Errno::INPROGRESS) => {
                 self.is_waiting = true;
-                Ok(blocking)
+                Ok(())
             }
-            (result, _) => Err(result.err().unwrap_or(Errno::ISCONN)),
+            result => Err(result.err().unwrap_or(Errno::ISCONN)),
         }
     }
 

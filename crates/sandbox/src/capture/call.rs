@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdGetfdFlags, pidfd_getfd};
 use tokio::io::unix::AsyncFd;
@@ -124,6 +124,11 @@ impl Address {
         Some(SocketAddr::new(ip, u16::from_be_bytes([self.bytes[2], self.bytes[3]])))
     }
 
+    /// As a netlink address, whether it names anything but the kernel: another socket, or a group.
+    pub fn names_netlink_peer(&self) -> bool {
+        self.bytes[4..12] != [0; 8]
+    }
+
     /// The path of a Unix socket, unless it is abstract and so confined to the network namespace.
     pub fn unix_path(&self) -> Option<&Path> {
         let path = self
@@ -148,18 +153,4 @@ pub fn errno(error: &io::Error) -> Errno {
 
 pub fn is_blocking(socket: &OwnedFd) -> bool {
     fcntl_getfl(socket).is_ok_and(|flags| !flags.contains(OFlags::NONBLOCK))
-}
-
-/// Runs `start` with the caller's socket in non-blocking mode. Also returns whether it was blocking.
-pub fn without_blocking(
-    socket: &OwnedFd,
-    start: impl FnOnce() -> Result<(), Errno>,
-) -> (Result<(), Errno>, bool) {
-    match fcntl_getfl(socket) {
-        Ok(flags) if !flags.contains(OFlags::NONBLOCK) => {
-            let result = fcntl_setfl(socket, flags | OFlags::NONBLOCK).and_then(|()| start());
-            (fcntl_setfl(socket, flags).and(result), true)
-        }
-        flags => (flags.and_then(|_| start()), false),
-    }
 }

@@ -65,6 +65,14 @@ fn family_from_status(thread: u32) -> io::Result<(u32, u32)> {
     field("Tgid:").zip(field("PPid:")).ok_or_else(|| io::ErrorKind::InvalidData.into())
 }
 
+/// Whether outgate started this process, or one of its ancestors.
+pub fn is_descendant(process: Pid) -> bool {
+    let parent = |&child: &u32| Some(family_from_status(child).ok()?.1);
+    let ancestors = std::iter::successors(parent(&(process.as_raw_pid() as u32)), parent);
+    ancestors.take(MAX_ANCESTORS).any(|ancestor| ancestor == std::process::id())
+}
+
+/// Makes any failure but a want of descriptors `None`.
 fn known<T>(result: io::Result<T>) -> Result<Option<T>, Errno> {
     match result.as_ref().err().and_then(Errno::from_io_error) {
         Some(error @ (Errno::MFILE | Errno::NFILE)) => Err(error),

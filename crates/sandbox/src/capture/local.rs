@@ -6,11 +6,12 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::Errno;
-use rustix::net::{getpeername, sockopt};
+use rustix::net::{AddressFamily, getpeername, sockopt};
 use tokio::io::Interest;
 
-use super::call::{Address, Call, errno, without_blocking};
+use super::call::{Address, Call, errno};
 use super::unix::UnixSockets;
 use crate::{Kernel, sys};
 
@@ -41,14 +42,24 @@ impl Local {
             Ok((_, socket)) => socket,
             Err(error) => return call.fail(error),
         };
-        let key = self.recent.key(&socket, &address);
-        if sockopt::socket_domain(&socket) == Ok(rustix::net::AddressFamily::UNIX) {
-            // Noted beforehand, because the call may come again while a thread still works on it.
-            if getpeername(&socket).is_err() {
-                self.recent.note(key);
-            }
-            self.unix.connect(call, socket, address, self.recent.has(key));
+        // An interrupted caller may have reused the memory and the descriptor, and a dead one's id is free.
+        if !call.is_waiting() {
             return None;
+        }
+        let key = self.recent.key(&socket, &address);
+        match sockopt::socket_domain(&socket) {
+            Ok(AddressFamily::UNIX) => {
+                // Noted beforehand, because the call may come again while a thread still works on it.
+                if getpeername(&socket).is_err() {
+                    self.recent.note(key);
+                }
+                self.unix.connect(call, socket, address, self.recent.has(key));
+                return None;
+            }
+            // That takes CAP_NET_ADMIN, which the supervisor has as the owner of the user namespace.
+            Ok(AddressFamily::NETLINK) if address.names_netlink_peer() => return call.fail(Errno::PERM),
+            Ok(_) => {}
+            Err(error) => return call.fail(error),
         }
         let start = || sys::connect_raw(socket.as_fd(), address.bytes()).map_err(|error| errno(&error));
         match without_blocking(&socket, start) {
@@ -61,6 +72,20 @@ impl Local {
             (result, _) => call.answer(result),
         }
         None
+    }
+}
+
+/// Runs `start` with the caller's socket in non-blocking mode. Also returns whether it was blocking.
+fn without_blocking(
+    socket: &OwnedFd,
+    start: impl FnOnce() -> Result<(), Errno>,
+) -> (Result<(), Errno>, bool) {
+    match fcntl_getfl(socket) {
+        Ok(flags) if !flags.contains(OFlags::NONBLOCK) => {
+            let result = fcntl_setfl(socket, flags | OFlags::NONBLOCK).and_then(|()| start());
+            (fcntl_setfl(socket, flags).and(result), true)
+        }
+        flags => (flags.and_then(|_| start()), false),
     }
 }
 

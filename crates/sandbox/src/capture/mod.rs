@@ -13,7 +13,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::sockopt;
 use rustix::process::Pid;
@@ -23,6 +22,7 @@ use tokio::io::unix::AsyncFd;
 pub use self::attempt::Attempt;
 use self::call::{Address, Call};
 use self::caller::Identifier;
+pub(crate) use self::caller::is_descendant;
 pub use self::caller::{Caller, Program};
 use self::local::Local;
 pub use self::sockets::InnerSockets;
@@ -99,22 +99,22 @@ impl Capture {
     }
 
     /// The next TCP connection that would leave, or `None` once nothing runs inside.
+    ///
+    /// Receiving blocks unless a call has been seen waiting since the last one was taken. So the runtime
+    /// must have one thread, on which no report of readiness can be older than that.
     pub async fn next(&self) -> io::Result<Option<Captured>> {
         loop {
             let mut ready = self.notifications.readable().await?;
-            // Receiving blocks, and readiness is reported only when it changes.
-            let mut state = [PollFd::new(&*self.notifications, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut state, Some(&Timespec::default())))?;
-            if state[0].revents().contains(PollFlags::HUP) {
+            if ready.ready().is_read_closed() {
                 return Ok(None);
             }
-            if !state[0].revents().contains(PollFlags::IN) {
-                ready.clear_ready();
-                continue;
-            }
             // The caller may have been interrupted since.
-            if let Some(attempt) = Call::receive(&self.notifications).and_then(|call| self.sort(call)) {
-                return Ok(Some(attempt));
+            let captured = Call::receive(&self.notifications).and_then(|call| self.sort(call));
+            if !sys::notify::is_pending(self.notifications.as_fd())? {
+                ready.clear_ready();
+            }
+            if captured.is_some() {
+                return Ok(captured);
             }
             tokio::task::coop::consume_budget().await;
         }
@@ -168,19 +168,15 @@ impl Capture {
             Err(error) => return lose(call, target, error),
         };
         self.trace.note_caller(&caller);
-        call.is_waiting().then(|| {
-            Captured::Attempt(
-                Attempt::new(
-                    call,
-                    socket,
-                    address.is_v6(),
-                    self.local.may_proceed,
-                    target,
-                    self.sockets.clone(),
-                ),
-                caller,
-            )
-        })
+        // Only now is it certain that what was read under the caller's id was the caller's.
+        if !call.is_waiting() {
+            return None;
+        }
+        let (may_proceed, sockets) = (self.local.may_proceed, self.sockets.clone());
+        Some(Captured::Attempt(
+            Attempt::new(call, socket, address.is_v6(), may_proceed, target, sockets),
+            caller,
+        ))
     }
 }
 

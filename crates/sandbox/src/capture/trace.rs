@@ -34,6 +34,7 @@ pub(crate) const TRACED: &[(c_long, usize, Use)] = &[
     (libc::SYS_chdir, 0, Use::Reads),
     (libc::SYS_mkdirat, 1, Use::Writes),
     (libc::SYS_unlinkat, 1, Use::Writes),
+    (libc::SYS_renameat, 1, Use::Writes),
     (libc::SYS_renameat2, 1, Use::Writes),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, 0, Use::Opens),

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat, fstat, makedev, open, openat2};
 use rustix::io::Errno;
+use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{RecvFlags, SendFlags, SocketAddrUnix, connect, recv, send};
 use rustix::process::{Gid, Uid};
 use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
@@ -19,6 +20,8 @@ use crate::sys;
 
 /// How many calls may wait on busy listeners at once, each in a thread.
 const MAX_WAITING: usize = 256;
+/// The kernel gives up a lookup through `..` if anything on the machine is renamed or mounted meanwhile.
+const MAX_LOOKUPS: usize = 10_000;
 
 pub struct UnixSockets {
     /// The device and inode of each socket that the user granted.
@@ -92,6 +95,8 @@ impl UnixSockets {
         const FILE_ATTRIBUTE: u32 = if cfg!(target_endian = "little") { 1 << 16 | 12 } else { 12 << 16 | 1 };
 
         let list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
+        // Connected to the kernel, the socket takes no message from anyone else.
+        connect(&*list, &SocketAddrNetlink::new(0, 0))?;
         let query = [libc::AF_UNIX as u32, LISTENING, 0, SHOW_FILE, 0, 0].map(u32::to_ne_bytes);
         send(
             &*list,
@@ -134,7 +139,10 @@ fn find(call: &Call, path: &Path) -> io::Result<(OwnedFd, Stat)> {
         None => path.to_owned(),
     };
     let root = open(process.join("root"), flags, Mode::empty())?;
-    let file = openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)?;
+    let look =
+        || openat2(&root, &path, flags, Mode::empty(), ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS);
+    let mut tries = std::iter::repeat_with(look).take(MAX_LOOKUPS);
+    let file = tries.find(|result| !matches!(result, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))?;
     let found = fstat(&file)?;
     Ok((file, found))
 }

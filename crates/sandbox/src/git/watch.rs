@@ -13,6 +13,9 @@ use crate::view::{Access, View};
 /// How long to search at most.
 const LIMIT: Duration = Duration::from_secs(5);
 
+/// The parts of a git directory that hold no further git directory.
+const STORES: [&str; 4] = ["objects", "refs", "logs", "hooks"];
+
 pub struct GitWatch {
     trees: Vec<PathBuf>,
     repositories: Vec<Repository>,
@@ -113,13 +116,13 @@ impl Search {
         if is_cache && !self.enters_caches && !has(".git") && !self.changed(directory) {
             return;
         }
+        // Elsewhere these names could be a decoy, but git tracks no nested repository below `.git`.
+        let is_store = is_git && directory.iter().any(|name| name == ".git");
         for (name, kind) in entries {
             let is_directory = kind.is_ok_and(|kind| kind.is_dir());
             if name == ".git" && !is_directory {
                 self.check(directory.join(name));
-            } else if is_directory
-                && !(is_git && ["objects", "refs", "logs", "hooks"].iter().any(|own| name == *own))
-            {
+            } else if is_directory && !(is_store && STORES.iter().any(|store| name == *store)) {
                 self.queue.push_back(directory.join(name));
             }
         }

@@ -60,7 +60,7 @@ const TAKE_A_MODE: &[(c_long, u32)] = &[
 
 pub fn filter(sandbox: &Sandbox) -> Vec<sock_filter> {
     let denied = fail(libc::EPERM);
-    let new_user = [argument(0), when(BPF_JSET, libc::CLONE_NEWUSER as u32, answer(denied))].concat();
+    let new_user = if_any(0, libc::CLONE_NEWUSER as u32, denied);
     let typing =
         [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD].map(|request| equal(request as u32, answer(denied)));
 
@@ -71,25 +71,28 @@ pub fn filter(sandbox: &Sandbox) -> Vec<sock_filter> {
         (libc::SYS_socketpair, sockets(sandbox)),
         (libc::SYS_clone, new_user.clone()),
         (libc::SYS_unshare, new_user),
+        // A listener of the command's would answer its `connect`. The kernel refuses one only while ours is open.
+        (libc::SYS_seccomp, if_any(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32, fail(libc::EBUSY))),
+        // Init has the command's ids, and without descriptors it could not restore a mount.
+        (libc::SYS_prlimit64, [argument(0), equal(1, answer(denied))].concat()),
     ];
     calls.extend(ABSENT.iter().map(|&call| (call, answer(fail(libc::ENOSYS)))));
     calls.extend(REFUSED.iter().map(|&call| (call, answer(denied))));
     // Through an idmapped mount the command's files are root's, so a setuid one would be root's too.
     if sandbox.account.is_root {
-        let set_id = || when(BPF_JSET, libc::S_ISUID | libc::S_ISGID, answer(denied));
-        calls.extend(
-            TAKE_A_MODE.iter().map(|&(call, position)| (call, [argument(position), set_id()].concat())),
-        );
+        let set_id = libc::S_ISUID | libc::S_ISGID;
+        calls.extend(TAKE_A_MODE.iter().map(|&(call, position)| (call, if_any(position, set_id, denied))));
         calls.push((libc::SYS_openat2, answer(fail(libc::ENOSYS))));
     }
 
     let foreign = answer(libc::SECCOMP_RET_KILL_PROCESS);
-    let mut program = [load(4), vec![jump(BPF_JEQ, ARCHITECTURE, 1, 0)], foreign.clone(), load(0)].concat();
+    let mut program = [load(4), vec![jump(BPF_JEQ, ARCHITECTURE, 1, 0)], foreign, load(0)].concat();
     program.extend(when(BPF_JGE, FOREIGN_NUMBERS, answer(fail(libc::ENOSYS))));
     let traced = if sandbox.trace_files { TRACED } else { &[] };
     calls.extend(traced.iter().map(|&(call, ..)| (call, answer(NOTIFY))));
     for (call, mut body) in calls {
-        if body.last().is_none_or(|last| body.len() > 1 || u32::from(last.code) != BPF_RET | BPF_K) {
+        // More than a bare answer may let the call through.
+        if body.len() > 1 {
             let is_traced = traced.iter().any(|(number, ..)| *number == call);
             body.extend(answer(if is_traced { NOTIFY } else { ALLOW }));
         }
@@ -154,4 +157,9 @@ fn when(test: u32, value: u32, body: Vec<sock_filter>) -> Vec<sock_filter> {
 
 fn equal(value: u32, body: Vec<sock_filter>) -> Vec<sock_filter> {
     when(BPF_JEQ, value, body)
+}
+
+/// Answers if an argument has any of these bits.
+fn if_any(position: u32, bits: u32, action: u32) -> Vec<sock_filter> {
+    [argument(position), when(BPF_JSET, bits, answer(action))].concat()
 }

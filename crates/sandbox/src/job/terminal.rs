@@ -1,12 +1,13 @@
 //! The controlling terminal, which the supervisor lends to the sandbox's process group.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process_group};
 use rustix::termios::{OptionalActions, Termios, isatty, tcgetattr, tcgetpgrp, tcsetattr, tcsetpgrp};
 
+use crate::capture::is_descendant;
 use crate::sys;
 
 pub struct Terminal {
@@ -30,13 +31,10 @@ impl Terminal {
         self.is_ours() && isatty(io::stdin()) && isatty(io::stdout())
     }
 
-    /// Whether a group inside the sandbox, or one that has ended, is in the foreground.
+    /// Whether a group inside this sandbox, or one that has ended, is in the foreground.
     pub fn is_lent(&self) -> bool {
-        let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/pid")).ok();
-        tcgetpgrp(&self.device).is_ok_and(|group| {
-            test_kill_process_group(group) == Err(Errno::SRCH)
-                || namespace(&group.to_string()).is_some_and(|theirs| Some(theirs) != namespace("self"))
-        })
+        tcgetpgrp(&self.device)
+            .is_ok_and(|group| test_kill_process_group(group) == Err(Errno::SRCH) || is_descendant(group))
     }
 
     /// Returns whether it had been lent.

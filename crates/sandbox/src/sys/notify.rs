@@ -4,6 +4,8 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
 use super::check;
 
 /// Installs a filter on this thread, and returns the descriptor on which its notifications arrive.
@@ -27,6 +29,18 @@ pub fn wake_synchronously(listener: BorrowedFd) -> io::Result<()> {
     // SAFETY: this request takes an integer.
     check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) })
         .map(drop)
+}
+
+/// Whether a notification waits to be received.
+pub fn is_pending(listener: BorrowedFd) -> io::Result<bool> {
+    let mut state = [PollFd::new(&listener, PollFlags::IN)];
+    loop {
+        rustix::io::retry_on_intr(|| poll(&mut state, Some(&Timespec::default())))?;
+        // The error means only that a signal interrupted the kernel's look.
+        if !state[0].revents().contains(PollFlags::ERR) {
+            return Ok(state[0].revents().contains(PollFlags::IN));
+        }
+    }
 }
 
 /// Takes the next notification. Blocks if there is none.
