@@ -2,6 +2,7 @@
 
 mod chart;
 mod client;
+mod commands;
 mod decision;
 mod local;
 mod memory;
@@ -55,6 +56,8 @@ enum Measure {
     Decision,
     /// Resident memory, idle and for each idle tunnel
     Memory,
+    /// The commands that read policies, logs and the store
+    Commands,
 }
 
 pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
@@ -72,6 +75,7 @@ pub fn run(lab: Lab, options: &Options) -> io::Result<()> {
             Measure::Local => bench.local(),
             Measure::Decision => bench.decision(),
             Measure::Memory => bench.memory(),
+            Measure::Commands => bench.commands(),
         };
         rows.iter().for_each(|row| println!("{row}"));
         all.extend(rows);
