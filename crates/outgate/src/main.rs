@@ -50,6 +50,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command in the sandbox
     #[command(
@@ -136,7 +137,7 @@ fn main() -> ExitCode {
         Command::Doctor(flags) => doctor::doctor(flags),
         Command::Init(flags) => init::init(flags),
         Command::Completions(flags) => Ok(manual::completions(flags, Cli::command())),
-        Command::Man => manual::man(Cli::command()),
+        Command::Man => manual::man(built(Cli::command())),
     });
     ExitCode::from(result.unwrap_or_else(|error| {
         output::say(format_args!("{error:#}"));
@@ -154,7 +155,9 @@ fn with_settings(mut command: Command) -> Result<Command> {
         Command::Explain(flags) => ("explain", &flags.settings, flags.binaries.last().map(AsRef::as_ref)),
         _ => return Ok(command),
     };
-    let definition = |name| Cli::command().find_subcommand(name).cloned().unwrap_or_default();
+    let definition = |name| {
+        built(Cli::command().find_subcommand(name).cloned().unwrap_or_default().disable_help_flag(true))
+    };
     let settings = Settings::load(flags, program, || (definition("run"), definition(name)))?;
     if !settings.arguments.is_empty() {
         let mut arguments: Vec<_> = std::env::args_os().collect();
@@ -165,4 +168,10 @@ fn with_settings(mut command: Command) -> Result<Command> {
         flags.governing = settings.governing;
     }
     Ok(command)
+}
+
+/// A command's flags are defined only once it is built, so that a start pays for one command alone.
+fn built(mut command: clap::Command) -> clap::Command {
+    command.build();
+    command
 }

@@ -72,12 +72,6 @@ impl Registration {
             command,
         })?)?;
         let control = Some(run.at_socket(UnixListener::bind)?);
-        let runs = all(state);
-        if runs.len() > 2 * KEPT {
-            for old in runs.iter().filter(|run| !run.is_running()).rev().skip(KEPT) {
-                EXTENSIONS.iter().for_each(|extension| _ = fs::remove_file(old.path(extension)));
-            }
-        }
         Ok(Registration { run, control, _lock: lock })
     }
 
@@ -89,6 +83,16 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.run.path("sock"));
+    }
+}
+
+/// Removes the records of old runs.
+pub fn prune(state: &Path) {
+    let runs = all(state);
+    if runs.len() > 2 * KEPT {
+        for old in runs.iter().filter(|run| !run.is_running()).rev().skip(KEPT) {
+            EXTENSIONS.iter().for_each(|extension| _ = fs::remove_file(old.path(extension)));
+        }
     }
 }
 

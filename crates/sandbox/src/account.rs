@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, kill_process, waitpid};
+use serde::{Deserialize, Serialize};
 
 use crate::error::{During, Error, Step};
 use crate::sys;
@@ -18,7 +19,7 @@ const UNPRIVILEGED: [u32; 2] = [2_147_352_575, 65_534];
 /// What root is called inside, where nobody is root.
 const ROOT_INSIDE: u32 = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Ids {
     pub uid: u32,
     pub gid: u32,
@@ -35,12 +36,15 @@ impl Ids {
 }
 
 /// The user who started outgate, and the identity that the command gets.
+#[derive(Serialize, Deserialize)]
 pub struct Account {
     pub(crate) host: Ids,
     pub(crate) inside: Ids,
     pub(crate) name: String,
     /// The user's real home directory.
+    #[serde(skip)]
     pub home: Option<PathBuf>,
+    #[serde(skip)]
     pub(crate) listed_home: Option<PathBuf>,
     /// outgate runs as the machine's root, and not merely as uid 0 of a rootless container.
     pub is_root: bool,

@@ -28,7 +28,11 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// To init: the ids are mapped.
+    /// To init: this pipe takes the place of descriptor `value`.
+    Output,
+    /// To init: the next tree to mount.
+    Tree,
+    /// To init: those were all.
     Go,
     /// To init: send signal `value` to the command.
     Signal,
@@ -89,8 +93,8 @@ impl Channel {
         transmit(self.as_fd(), kind, value, &[], &[])
     }
 
-    pub fn send_descriptors(&self, kind: Kind, descriptors: &[BorrowedFd]) -> io::Result<()> {
-        transmit(self.as_fd(), kind, 0, &[], descriptors)
+    pub fn send_descriptors(&self, kind: Kind, value: i32, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        transmit(self.as_fd(), kind, value, &[], descriptors)
     }
 
     pub fn send_error(&self, error: &Error) -> io::Result<()> {
@@ -107,6 +111,10 @@ impl Channel {
     /// Waits for a message. The other end's exit is an error.
     pub fn receive(&self) -> io::Result<Message> {
         receive(self.as_fd(), RecvFlags::empty())
+    }
+
+    pub fn try_receive(&self) -> Option<Message> {
+        receive(self.as_fd(), RecvFlags::DONTWAIT).ok()
     }
 
     pub fn into_async(self) -> io::Result<AsyncChannel> {

@@ -57,6 +57,7 @@ const PATHS: &[&str] =
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {

@@ -3,7 +3,7 @@
 use crate::sys;
 
 /// The kernel features that change how a sandbox is built.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Kernel {
     /// The Landlock version in use; 0 if there is none.
     pub landlock: i32,

@@ -1,58 +1,77 @@
 //! The supervisor's half of starting a sandbox.
 
-use std::ffi::{OsStr, OsString};
-use std::io;
+use std::ffi::OsString;
+use std::io::{self, PipeWriter, Write};
 use std::net::{TcpListener, UdpSocket};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::thread::{SecureComputingMode, secure_computing_mode};
+use serde::{Deserialize, Serialize};
 
 use crate::capture::{Capture, InnerSockets, Surroundings};
 use crate::channel::{Channel, Kind};
 use crate::error::{During, Error, Step};
 use crate::inside::mounts::Trees;
 use crate::inside::network::{RESOLVER, WAITING_PORT};
-use crate::inside::{self, Inheritance};
+use crate::inside::{self, Links};
 use crate::job::{InitProcess, Job, Signals};
+use crate::orders::{self, Command};
 use crate::stamp::Stamp;
 use crate::view::Placeholders;
 use crate::{Account, Environment, GitWatch, Kernel, View, stdio, sys};
 
-const NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
-    | libc::CLONE_NEWNET
-    | libc::CLONE_NEWNS
-    | libc::CLONE_NEWPID
-    | libc::CLONE_NEWIPC
-    | libc::CLONE_NEWUTS;
+const INIT_NAMESPACES: libc::c_int = libc::CLONE_NEWUSER | libc::CLONE_NEWPID;
+/// These take most of a millisecond, and init can make them while the supervisor goes on.
+const OTHER_NAMESPACES: libc::c_int =
+    libc::CLONE_NEWNET | libc::CLONE_NEWNS | libc::CLONE_NEWIPC | libc::CLONE_NEWUTS;
 
-/// A command, and everything that it will be given.
-pub struct Sandbox<'a> {
-    pub program: &'a OsStr,
-    pub arguments: &'a [OsString],
-    pub environment: &'a Environment,
-    pub account: &'a Account,
-    pub view: &'a View,
+/// What a command is confined to.
+#[derive(Serialize, Deserialize)]
+pub struct Sandbox {
+    pub account: Account,
+    pub view: View,
     pub kernel: Kernel,
     /// Apply Landlock even where it breaks renames.
     pub require_landlock: bool,
     /// Ports on the sandbox's loopback whose connections are captured too.
-    pub host_ports: &'a [u16],
+    pub host_ports: Vec<u16>,
     /// Report each path that the command asks for to [`Capture::trace`].
     pub trace_files: bool,
 }
 
-/// A confined command. Its connections wait until [`Started::attach`].
-pub struct Started {
+/// New namespaces, in which init waits to hear what to build.
+pub struct Namespaces {
     init: InitProcess,
-    signals: Signals,
-    loan: stdio::Loan,
-    placeholders: Placeholders,
     control: Channel,
     sockets: Channel,
+    orders: PipeWriter,
+    /// A descriptor that init has open.
+    inner: RawFd,
+}
+
+/// A sandbox that init is building.
+pub struct Building<'a> {
+    sandbox: &'a Sandbox,
+    held: Held,
+}
+
+/// A confined command. Its connections wait until [`Started::attach`].
+pub struct Started {
+    held: Held,
     descriptors: [OwnedFd; 4],
     surroundings: Surroundings,
     git: GitWatch,
+}
+
+/// What is given back when the sandbox ends, in this order.
+struct Held {
+    namespaces: Namespaces,
+    signals: Signals,
+    loan: stdio::Loan,
+    placeholders: Placeholders,
 }
 
 /// The handles of a running sandbox.
@@ -66,73 +85,116 @@ pub struct Running {
     pub git: GitWatch,
 }
 
-impl Sandbox<'_> {
-    /// Returns once the command is confined. Call it before starting any thread.
-    pub fn start(&self) -> Result<Started, Error> {
-        if let Some(&port) =
-            self.host_ports.iter().find(|port| [WAITING_PORT, RESOLVER.port()].contains(port))
-        {
+impl Namespaces {
+    /// Call it before starting any thread, and before reading any secret.
+    pub fn create() -> Result<Namespaces, Error> {
+        sys::signal::reset(libc::SIGCHLD);
+        let (control, inner_control) = Channel::pair().during(Step::Supervise)?;
+        let (sockets, inner_sockets) = Channel::pair().during(Step::Supervise)?;
+        let (inner_orders, orders) = orders::pipe().during(Step::Supervise)?;
+        let links = Links { control: inner_control, sockets: inner_sockets, orders: inner_orders };
+        // The narrowest profile for a container allows one `clone` with all of them, and no `unshare`.
+        let is_filtered = secure_computing_mode() != Ok(SecureComputingMode::Disabled);
+        let (at_once, later) = if is_filtered { (OTHER_NAMESPACES, 0) } else { (0, OTHER_NAMESPACES) };
+        let init = sys::process::fork(INIT_NAMESPACES | at_once, || inside::main(&links, later))
+            .during(Step::Namespaces)?;
+        Ok(Namespaces { init: InitProcess(init), control, sockets, orders, inner: links.control.as_raw_fd() })
+    }
+
+    /// Sets init to work, and does not wait for it. Call it before starting any thread.
+    pub fn build(self, sandbox: &Sandbox) -> Result<Building<'_>, Error> {
+        let Sandbox { account, view, host_ports, kernel, .. } = sandbox;
+        if let Some(&port) = host_ports.iter().find(|port| [WAITING_PORT, RESOLVER.port()].contains(port)) {
             return Err(Error::ReservedPort(port));
         }
-        if self.kernel.landlock < 1 {
+        if kernel.landlock < 1 {
             return Err(io::Error::other("this kernel does not offer it")).during(Step::Landlock);
         }
         stdio::check()?;
         let signals = Signals::take().during(Step::Supervise)?;
-        let trees = Trees::open(self.view, self.account)?;
-        let mut loan = stdio::Loan::to(self.account).during(Step::Supervise)?;
-        let placeholders = Placeholders::of(self.view).during(Step::Home)?;
+        let trees = Trees::open(view, account)?;
+        let loan = stdio::Loan::to(account).during(Step::Supervise)?;
+        let placeholders = Placeholders::of(view).during(Step::Home)?;
+        let mut held = Held { namespaces: self, signals, loan, placeholders };
+
+        let Namespaces { init, control, orders, inner, .. } = &held.namespaces;
+        let blame = |error| held.namespaces.blame(error);
+        account.map(init.0).during(Step::IdMap).map_err(blame)?;
+        can_inspect(init.0, *inner).during(Step::Inspect).map_err(blame)?;
+        let pass = |kind, number, fd: BorrowedFd| control.send_descriptors(kind, number, &[fd]);
+        orders::send(orders, &(sandbox, held.signals.placement()))
+            .and_then(|()| held.loan.pipes().try_for_each(|(number, pipe)| pass(Kind::Output, number, pipe)))
+            .and_then(|()| trees.descriptors().try_for_each(|tree| pass(Kind::Tree, 0, tree)))
+            .and_then(|()| control.send(Kind::Go, 0))
+            .during(Step::Supervise)
+            .map_err(blame)?;
+        held.loan.relay().during(Step::Supervise)?;
+        Ok(Building { sandbox, held })
+    }
+
+    /// A step fails here if init has given up, and then init's own reason is the one to report.
+    fn blame(&self, error: Error) -> Error {
+        self.control
+            .try_receive()
+            .filter(|message| message.kind == Kind::Failed)
+            .map_or(error, |failed| failed.into_error())
+    }
+}
+
+/// Capture takes sockets from processes and reads their memory. Yama or a container may forbid that.
+fn can_inspect(init: Pid, descriptor: RawFd) -> io::Result<()> {
+    pidfd_getfd(pidfd_open(init, PidfdFlags::empty())?, descriptor, PidfdGetfdFlags::empty())?;
+    sys::process::read_memory(init, Step::ALL.as_ptr() as u64, &mut [0])
+}
+
+impl Building<'_> {
+    /// Returns once the command is confined. `files` are shown read-only, in place of the host's or at new
+    /// paths, which must hold no link.
+    pub fn start(
+        self,
+        words: Vec<OsString>,
+        environment: Environment,
+        mut files: Vec<(PathBuf, Vec<u8>)>,
+    ) -> Result<Started, Error> {
+        let Building { sandbox, mut held } = self;
+        let (view, namespaces) = (&sandbox.view, &held.namespaces);
+        // Nothing can be made in a directory of the host's.
+        files.retain(|(path, _)| !view.is_on_host(path) || path.exists());
+        files.iter().for_each(|(path, _)| held.placeholders.add(view, path));
         let since = Stamp::now().during(Step::Supervise)?;
-        let git = GitWatch::new(self.view, self.account, since);
-        let (control, inner_control) = Channel::pair().during(Step::Supervise)?;
-        let (sockets, inner_sockets) = Channel::pair().during(Step::Supervise)?;
-        let inherited = Inheritance {
-            sandbox: self,
-            control: &inner_control,
-            sockets: &inner_sockets,
-            trees: &trees,
-            signal_mask: signals.original_mask,
-            placement: signals.placement(),
-            loan: &loan,
-        };
-        let init = InitProcess(
-            sys::process::fork(NAMESPACES, || inside::main(&inherited)).during(Step::Namespaces)?,
-        );
+        let git = GitWatch::new(view, &sandbox.account, since);
+        let lengths = files.iter().map(|(path, contents)| (path.into(), contents.len() as u64)).collect();
+        orders::send(&namespaces.orders, &Command { words, environment, files: lengths })
+            .and_then(|()| {
+                files.into_iter().try_for_each(|(_, bytes)| (&namespaces.orders).write_all(&bytes))
+            })
+            .during(Step::Supervise)
+            .map_err(|error| namespaces.blame(error))?;
 
-        self.account.map(init.0).during(Step::IdMap)?;
-        can_inspect(init.0, &inner_control).during(Step::Inspect)?;
-        control.send(Kind::Go, 0).during(Step::Supervise)?;
-        drop((inner_control, inner_sockets, trees));
-
-        loan.relay().during(Step::Supervise)?;
-        let surroundings = Surroundings::new(self, init.0, since);
-        let ready = control.receive().during(Step::Supervise)?;
+        let surroundings = Surroundings::new(sandbox, namespaces.init.0, since);
+        let ready = namespaces.control.receive().during(Step::Supervise)?;
         if ready.kind != Kind::Ready {
             return Err(ready.into_error());
         }
         let descriptors =
             ready.descriptors.try_into().map_err(|_| rustix::io::Errno::MFILE).during(Step::Supervise)?;
-        Ok(Started { init, signals, loan, placeholders, control, sockets, descriptors, surroundings, git })
+        Ok(Started { held, descriptors, surroundings, git })
     }
-}
-
-/// Capture takes sockets from processes and reads their memory. Yama or a container may forbid that.
-fn can_inspect(init: Pid, inherited: &Channel) -> io::Result<()> {
-    pidfd_getfd(pidfd_open(init, PidfdFlags::empty())?, inherited.as_raw_fd(), PidfdGetfdFlags::empty())?;
-    sys::process::read_memory(init, Step::ALL.as_ptr() as u64, &mut [0])
 }
 
 impl Started {
     /// Registers the sandbox with the current Tokio runtime.
     pub fn attach(self) -> io::Result<Running> {
+        let Held { namespaces: Namespaces { init, control, sockets, .. }, signals, loan, placeholders } =
+            self.held;
         let [notifications, dns_udp, dns_tcp, socket_list] = self.descriptors;
         let (dns_udp, dns_tcp) = (UdpSocket::from(dns_udp), TcpListener::from(dns_tcp));
         dns_udp.set_nonblocking(true)?;
         dns_tcp.set_nonblocking(true)?;
-        let sockets = Arc::new(InnerSockets::new(self.sockets.into_async()?));
+        let sockets = Arc::new(InnerSockets::new(sockets.into_async()?));
         Ok(Running {
             capture: Capture::new(notifications, socket_list, self.surroundings, sockets.clone())?,
-            job: Job::new(self.init, self.control.into_async()?, self.signals, self.loan, self.placeholders)?,
+            job: Job::new(init, control.into_async()?, signals, loan, placeholders)?,
             sockets,
             dns_udp: tokio::net::UdpSocket::from_std(dns_udp)?,
             dns_tcp: tokio::net::TcpListener::from_std(dns_tcp)?,

@@ -1,7 +1,7 @@
 //! Confines a command and hands its outbound connections to the caller. Knows nothing of rules.
 //!
-//! [`View::plan`] decides what the command sees, [`Sandbox::start`] runs it, and [`Capture`] yields
-//! each `connect` that would leave. All `unsafe` is in `sys`.
+//! [`View::plan`] decides what the command sees, [`Namespaces::build`] and [`Building::start`] run it,
+//! and [`Capture`] yields each `connect` that would leave. All `unsafe` is in `sys`.
 
 mod account;
 mod capture;
@@ -13,6 +13,7 @@ mod inside;
 mod job;
 mod kernel;
 mod launch;
+mod orders;
 mod stamp;
 mod stdio;
 #[allow(unsafe_code)]
@@ -27,7 +28,7 @@ pub use git::{GitChanges, GitWatch};
 pub use inside::network::{STAND_IN_PREFIX, STAND_INS};
 pub use job::{Job, Outcome};
 pub use kernel::Kernel;
-pub use launch::{Running, Sandbox, Started};
+pub use launch::{Building, Namespaces, Running, Sandbox, Started};
 pub use view::grants::{SCRATCH, SYSTEM, is_private};
 pub use view::resolve::steps_to;
 pub use view::{Access, Grant, Note, View, ViewRequest};

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
@@ -101,13 +101,12 @@ impl Loan {
         Ok(loan)
     }
 
-    /// In the sandbox, puts the pipes in place.
-    pub fn redirect(&self) -> io::Result<()> {
-        self.pipes[0].iter().try_for_each(rustix::stdio::dup2_stdout)?;
-        Ok(self.pipes[1].iter().try_for_each(rustix::stdio::dup2_stderr)?)
+    /// The pipes, each with the number of the descriptor whose place it takes in the sandbox.
+    pub fn pipes(&self) -> impl Iterator<Item = (RawFd, BorrowedFd<'_>)> {
+        (1..).zip(&self.pipes).filter_map(|(number, pipe)| Some((number, pipe.as_ref()?.as_fd())))
     }
 
-    /// In the supervisor, starts emptying them.
+    /// Once the sandbox has them, starts emptying them.
     pub fn relay(&mut self) -> io::Result<()> {
         self.pipes = [None, None];
         for (mut pipe, mut file) in self.outlets.drain(..) {

@@ -15,9 +15,7 @@ const TRUSTED_FOR: &[u8] = b"\x06\x0c\x60\x86\x48\x01\x86\xf9\x66\xad\xca\x7b\x0
 /// 2.5.29.37.0
 const ANY_USE: &[u8] = b"\x06\x04\x55\x1d\x25\x00";
 
-const BYTES_PER_BAG: usize = 128;
-
-pub fn store(certificates: &[&Certificate]) -> Vec<u8> {
+pub fn store(certificates: impl Iterator<Item = Certificate>, size_hint: usize) -> Vec<u8> {
     let typed = |before| Layer { tag: SEQUENCE, before, after: &[] };
     let [sequence, set, explicit, octets] = [SEQUENCE, SET, EXPLICIT, OCTET_STRING].map(Layer::plain);
 
@@ -25,7 +23,7 @@ pub fn store(certificates: &[&Certificate]) -> Vec<u8> {
     der::wrap(&mut attributes, 0, &[set, typed(TRUSTED_FOR), set]);
     let bag = Layer { after: &attributes, ..typed(CERTIFICATE_BAG) };
 
-    let mut out = Vec::with_capacity(certificates.iter().map(|each| each.der().len() + BYTES_PER_BAG).sum());
+    let mut out = Vec::with_capacity(size_hint);
     for certificate in certificates {
         let start = out.len();
         out.extend(certificate.der());

@@ -47,9 +47,15 @@ pub fn stores(authority: &Authority, verifier: &Verifier, home: &Path, thorough:
 
     let mut stores = Stores { files: Vec::new(), variables: Vec::new() };
     if thorough {
-        let system: Vec<_> = blocks(&bundle.pem).filter_map(Certificate::decode).collect();
-        stores.add_java(&system, &added);
-        stores.add_chromium(&system, &added, home)?;
+        // Chromium brings its own public CAs, and would exempt them from its stricter checks if they were
+        // added. So of the system's bundle it gets only the administrator's additions.
+        let (offered, mut local) = (host::local_certificates(), Vec::new());
+        let system = blocks(&bundle.pem).filter_map(Certificate::decode);
+        let system = system.inspect(|each| local.extend(offered.iter().find(|&offered| offered == each)));
+        stores.add_java(system.chain(added.iter().copied().cloned()), bundle.pem.len());
+        let mut all = added.clone();
+        extend(&mut all, local.into_iter());
+        stores.add_chromium(&all, home)?;
     }
     let node = node_extras(&bundle);
     bundle.pem.push(b'\n');
@@ -88,24 +94,18 @@ impl Stores {
 
     /// A JDK from an archive has a store of its own, at a path that cannot be known. Only an option
     /// reaches it, and Java announces every variable that can carry one.
-    fn add_java(&mut self, system: &[Certificate], added: &[&Certificate]) {
-        let all: Vec<_> = system.iter().chain(added.iter().copied()).collect();
+    fn add_java(&mut self, certificates: impl Iterator<Item = Certificate>, size_hint: usize) {
         let path = host::java_store().unwrap_or_else(|| Path::new(OWN_DIRECTORY).join("cacerts"));
         let mut option = OsString::from("-Djavax.net.ssl.trustStore=");
         option.push(&path);
         self.variables.push(("JAVA_TOOL_OPTIONS", option));
-        self.files.push((path, java::store(&all)));
+        self.files.push((path, java::store(certificates, size_hint)));
     }
 
-    /// Chromium brings its own public CAs, and would exempt them from its stricter checks if they were
-    /// added here. So of the system's bundle it gets only the administrator's additions.
-    fn add_chromium(&mut self, system: &[Certificate], added: &[&Certificate], home: &Path) -> Result<()> {
-        let local = host::local_certificates();
-        let mut all = added.to_vec();
-        extend(&mut all, local.iter().filter(|certificate| system.contains(certificate)));
+    fn add_chromium(&mut self, certificates: &[&Certificate], home: &Path) -> Result<()> {
         let (users, ours) = (home.join(nss::USER_DIRECTORY), Path::new(OWN_DIRECTORY).join("nssdb"));
         self.files.push((users.join(nss::MODULES_FILE), nss::modules(&users, &ours)));
-        self.files.push((ours.join(nss::DATABASE_FILE), nss::database(&all)?));
+        self.files.push((ours.join(nss::DATABASE_FILE), nss::database(certificates)?));
         Ok(())
     }
 }

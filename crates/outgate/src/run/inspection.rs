@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use outgate_advisor::{Scope, Store};
 use outgate_policy::{Destination, Policy};
 use outgate_proxy::Inspector;
-use outgate_sandbox::{Environment, View, steps_to};
+use outgate_sandbox::{View, steps_to};
 use outgate_secrets::{Secrets, Spec};
-use outgate_trust::{Authority, Verifier, stores};
+use outgate_trust::{Authority, Stores, Verifier, stores};
 
 use crate::output::say;
 
@@ -23,6 +23,22 @@ pub struct Flags {
     /// Also trust the CAs in this PEM file, inside and for inspected servers
     #[arg(long = "ca", value_name = "FILE")]
     pub authorities: Vec<PathBuf>,
+}
+
+pub struct Prepared {
+    verifier: Verifier,
+    pub secrets: Secrets,
+    /// Whether the flags or the policy call for more trust than the host's.
+    is_used: bool,
+}
+
+impl Prepared {
+    /// Makes the run's CA, and the files and variables through which clients trust it.
+    pub fn finish(self, state: &Path, scope: &Scope, home: &Path) -> Result<(Inspector, Stores)> {
+        let (Prepared { verifier, secrets, is_used }, authority) = (self, Authority::new()?);
+        let stores = stores(&authority, &verifier, home, is_used || approvals_inspect(state, scope))?;
+        Ok((Inspector { authority: authority.into(), verifier: verifier.into(), secrets }, stores))
+    }
 }
 
 impl Flags {
@@ -39,25 +55,12 @@ impl Flags {
         named.chain(roots).filter(|path| path.exists()).chain(scripts)
     }
 
-    /// Also gives the sandbox the placeholders, and the files and variables that make clients trust the CA.
-    pub fn prepare(
-        &self,
-        policy: &Policy,
-        (state, scope): (&Path, &Scope),
-        view: &mut View,
-        environment: &mut Environment,
-    ) -> Result<Inspector> {
-        let (authority, verifier) = (Authority::new()?, Verifier::new(&self.authorities)?);
-        let secrets = self.load_secrets(state, view)?;
+    /// Reads what the flags name. It may run a secret's command, and wait for it.
+    pub fn prepare(&self, policy: &Policy, state: &Path, view: &View) -> Result<Prepared> {
+        let (verifier, secrets) = (Verifier::new(&self.authorities)?, self.load_secrets(state, view)?);
         self.secrets.iter().for_each(|spec| warn_if_unread(spec, policy));
-        let is_thorough = policy.inspects()
-            || !secrets.is_empty()
-            || !self.authorities.is_empty()
-            || approvals_inspect(state, scope);
-        let stores = stores(&authority, &verifier, &view.home, is_thorough)?;
-        stores.files.into_iter().for_each(|(path, contents)| view.provide(&path, contents));
-        stores.variables.into_iter().for_each(|(name, value)| environment.set(name, value));
-        Ok(Inspector { authority: authority.into(), verifier: verifier.into(), secrets })
+        let is_used = policy.inspects() || !secrets.is_empty() || !self.authorities.is_empty();
+        Ok(Prepared { verifier, secrets, is_used })
     }
 
     /// Agents save the key that they are given, so a project's placeholders last from run to run.

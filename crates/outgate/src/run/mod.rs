@@ -12,6 +12,7 @@ mod publish;
 pub mod report;
 mod serve;
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use outgate_advisor::Scope;
 use outgate_audit::Audit;
 use outgate_policy::Policy;
 use outgate_proxy::Gate;
-use outgate_sandbox::{Outcome, Running};
+use outgate_sandbox::{Namespaces, Outcome, Running};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::termios::{LocalModes, tcgetattr};
 
@@ -33,10 +34,12 @@ use self::serve::Server;
 use crate::live::LivePolicy;
 use crate::output::say;
 use crate::runs::Registration;
-use crate::{company, policies, settings};
+use crate::{company, policies, runs, settings};
 
 /// The status for `--fail-on-denial`: EX_NOPERM.
 const DENIED: u8 = 77;
+/// How long the store stays closed if nothing connects, so that a short command need not wait for it.
+const UNHURRIED: Duration = Duration::from_millis(2);
 
 #[derive(clap::Args, Default)]
 pub struct Flags {
@@ -89,6 +92,8 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags) -> Result<u8> {
+    // A fault in the flags or the policy is reported first.
+    let namespaces = Namespaces::create();
     let mut sources = flags.policy.read("run")?;
     sources.any_public = flags.learn.is_some().then_some(learn::RULE);
     let policy = sources.load()?;
@@ -96,27 +101,32 @@ pub fn run(flags: &Flags) -> Result<u8> {
     let egress =
         Arc::new(flags.policy.proxy.egress(flags.publish.iter().map(|mapping| mapping.host).collect())?);
     company::check_host_ports(&egress, &flags.policy.host_ports)?;
-    let (mut plan, inspector) = Plan::new(flags, &policy)?;
-    report::notes(&plan.view.notes);
+    let (mut plan, prepared) = Plan::new(flags, &policy)?;
+    let view = &plan.sandbox.view;
+    report::notes(&view.notes);
     agents::notes(flags, &policy).into_iter().for_each(say);
     let published = Published::bind(&flags.publish)?;
+
+    let building = namespaces?.build(&plan.sandbox)?;
+    let scope = Scope::new(&plan.workdir, &flags.policy.files);
+    let (inspector, trust) = prepared.finish(&plan.state, &scope, &view.home)?;
     let command =
         flags.command.iter().take(32).map(|word| format!("{:.200}", word.to_string_lossy())).collect();
     let mut registration = Registration::new(&plan.state, &plan.workdir, command)
         .with_context(|| format!("could not record the run in {}", plan.state.display()))?;
-    let started = plan.start(flags, &policy)?;
+    let started = building.start(flags.command.clone(), plan.environment(trust.variables), trust.files)?;
 
     // The command is starting, and its first connection waits for what follows.
     raise_descriptor_limit();
+    runs::prune(&plan.state);
     let mut audit = Audit::new(terminal_is_raw);
     audit.log_to("the run's own log".into(), registration.log());
     if let Some((path, file)) = flags.log.as_ref().zip(plan.log.take()) {
         audit.log_to(format!("the log {}", path.display()), file);
     }
     let gate = Arc::new(Gate::new(policy, audit.into(), inspector, egress));
-    let live = Arc::new(LivePolicy::new(gate.clone(), sources, plan.view.writable_trees()));
-    let (scope, ask) = (Scope::new(&plan.workdir, &flags.policy.files), flags.ask.map(Duration::from_secs));
-    let advisor = Advisor::start(&gate, &live, &plan.state, scope, ask, flags.learn.is_some())?;
+    let live = Arc::new(LivePolicy::new(gate.clone(), sources, view.writable_trees()));
+    let advisor = OnceCell::new();
 
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
@@ -125,16 +135,31 @@ pub fn run(flags: &Flags) -> Result<u8> {
         let trace = capture.trace.clone();
         published.serve(&gate, &sockets)?;
         tokio::spawn(live.clone().watch());
-        registration
-            .control
-            .take()
-            .map(|listener| tokio::spawn(control::serve(listener, live.clone(), advisor.clone())));
-        let mut serving =
-            Server::new(&gate, &advisor, &flags.policy.host_ports).start(capture, dns_udp, dns_tcp);
-        let outcome = tokio::select! {
-            outcome = job.wait() => outcome,
-            Ok(Err(error)) = &mut serving => Err(error),
+        let serving = async {
+            let first = tokio::select! {
+                biased;
+                // A draft is written even if nothing connects.
+                () = async {}, if flags.learn.is_some() => None,
+                first = capture.next() => match first? {
+                    None => return Ok(()),
+                    first => first,
+                },
+                _ = dns_udp.readable() => None,
+                () = tokio::time::sleep(UNHURRIED) => None,
+            };
+            let (ask, learns) = (flags.ask.map(Duration::from_secs), flags.learn.is_some());
+            let started = Advisor::start(&gate, &live, &plan.state, scope, ask, learns)?;
+            let advisor = advisor.get_or_init(|| started);
+            let control = registration.control.take();
+            control.map(|listener| tokio::spawn(control::serve(listener, live.clone(), advisor.clone())));
+            let server = Server::new(&gate, advisor, &flags.policy.host_ports);
+            server.start(first, capture, dns_udp, dns_tcp).await?
         };
+        let outcome = tokio::select! {
+        biased;
+                   Err(error) = serving => Err(error),
+                   outcome = job.wait() => outcome,
+               };
         if outcome.is_ok()
             && job.unless_signalled(gate.relay.flush()).await.is_none_or(|flushed| flushed.is_err())
         {
@@ -145,27 +170,25 @@ pub fn run(flags: &Flags) -> Result<u8> {
     // A lookup that is still waiting for its resolver is not waited for.
     runtime.shutdown_background();
 
-    advisor.session.finish();
-    report::decisions(&gate.audit, advisor.waiting());
+    let advisor = advisor.get();
+    advisor.inspect(|advisor| advisor.session.finish());
+    report::decisions(&gate.audit, advisor.map_or(0, |advisor| advisor.waiting()));
     report::changes(&live, &git);
     let outcome = outcome.context("lost hold of the sandbox, and ended it")?;
-    advisor
-        .learned
-        .as_ref()
-        .zip(flags.learn.as_ref())
-        .map(|(learned, path)| learned.write(path, &advisor.session.proposals()))
-        .transpose()?;
+    if let Some((advisor, path)) = advisor.zip(flags.learn.as_ref()) {
+        advisor.learned.iter().try_for_each(|learned| learned.write(path, &advisor.session.proposals()))?;
+    }
     drop(registration);
     if let Outcome::Ended(status) = &outcome {
         let ending = missing::Ending { status: status.code(), was_denied: gate.audit.total("denied") > 0 };
-        missing::report(flags, &plan.view, &plan.workdir, &trace.take(), ending);
+        missing::report(flags, view, &plan.workdir, &trace.take(), ending);
     }
     match outcome {
         Outcome::Ended(status) => Ok(match job.finish(status) {
             0 if flags.fail_on_denial && gate.audit.total("denied") > 0 => DENIED,
             status => status,
         }),
-        Outcome::NotExecuted(error) => Ok(report::not_executed(&flags.command[0], &error, &plan.view)),
+        Outcome::NotExecuted(error) => Ok(report::not_executed(&flags.command[0], &error, view)),
     }
 }
 
@@ -202,8 +225,12 @@ fn describe(flags: &Flags, policy: &Policy) -> serde_json::Value {
 /// Runs a command that does nothing, with the defaults.
 pub fn trial() -> Result<()> {
     let flags = Flags { command: vec!["true".into()], ..Flags::default() };
-    let policy = flags.policy.read("run")?.load()?;
-    drop(Plan::new(&flags, &policy)?.0.start(&flags, &policy)?);
+    let (namespaces, policy) = (Namespaces::create()?, flags.policy.read("run")?.load()?);
+    let (plan, prepared) = Plan::new(&flags, &policy)?;
+    let building = namespaces.build(&plan.sandbox)?;
+    let (_, trust) =
+        prepared.finish(&plan.state, &Scope::new(&plan.workdir, &[]), &plan.sandbox.view.home)?;
+    building.start(flags.command, plan.environment(trust.variables), trust.files)?;
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! From flags and policy to what the sandbox is given.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -9,27 +9,26 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, bail};
-use outgate_advisor::Scope;
 use outgate_policy::Policy;
-use outgate_proxy::Inspector;
-use outgate_sandbox::{Access, Account, Environment, Grant, Kernel, Sandbox, Started, View, ViewRequest};
+use outgate_sandbox::{Access, Account, Environment, Grant, Kernel, Sandbox, View, ViewRequest};
 use rustix::fs::{OFlags, fcntl_setfl};
 
+use super::inspection::Prepared;
 use super::{Flags, learn};
 use crate::output::say;
 use crate::{settings, state};
 
 pub struct Plan {
-    pub view: View,
+    pub sandbox: Sandbox,
     pub log: Option<File>,
-    account: Account,
-    environment: Environment,
     pub state: PathBuf,
     pub workdir: PathBuf,
+    /// What `--env` and `--secret` set, which outranks all else.
+    chosen: Vec<(OsString, OsString)>,
 }
 
 impl Plan {
-    pub fn new(flags: &Flags, policy: &Policy) -> Result<(Plan, Inspector)> {
+    pub fn new(flags: &Flags, policy: &Policy) -> Result<(Plan, Prepared)> {
         let mut account = Account::current()?;
         account.appear_as(policy.process().uid, policy.process().gid);
         let (workdir, state) = (state::project()?, state::directory()?);
@@ -42,7 +41,7 @@ impl Plan {
             .chain(flags.policy.rego.governing())
             .chain(flags.governing.iter().cloned())
             .map(|path| workdir.join(path));
-        let mut view = View::plan(&ViewRequest {
+        let view = View::plan(&ViewRequest {
             account: &account,
             workdir: &workdir,
             include_workdir: policy.filesystem().include_workdir,
@@ -53,39 +52,35 @@ impl Plan {
             program: &flags.command[0],
         })?;
 
-        let mut environment = Environment::harmless(&account, &view);
-        if let Some(socket) = agent {
-            environment.set("SSH_AUTH_SOCK", socket);
+        let prepared = flags.inspection.prepare(policy, &state, &view)?;
+        let mut chosen = Vec::from_iter(agent.map(|socket| ("SSH_AUTH_SOCK".into(), socket.into())));
+        for variable in &flags.env {
+            chosen.extend(passed(variable)?);
         }
-        let scope = Scope::new(&workdir, &flags.policy.files);
-        let inspector = flags.inspection.prepare(policy, (&state, &scope), &mut view, &mut environment)?;
-        flags.env.iter().try_for_each(|variable| pass(variable, &mut environment))?;
         // Last, so that no `--env` passes a secret's value.
-        inspector.secrets.placeholders().for_each(|(name, placeholder)| environment.set(name, placeholder));
+        chosen.extend(prepared.secrets.placeholders().map(|(name, text)| (name.into(), text.into())));
         flags.learn.iter().try_for_each(|path| learn::draft(path, &[]).map(drop))?;
         draft.map(Output::keep).transpose()?;
-        Ok((
-            Plan { view, log: log.map(Output::keep).transpose()?, account, environment, state, workdir },
-            inspector,
-        ))
-    }
-
-    pub fn start(&self, flags: &Flags, policy: &Policy) -> Result<Started> {
         let mut host_ports = flags.policy.host_ports.clone();
         host_ports.sort_unstable();
         host_ports.dedup();
         let sandbox = Sandbox {
-            program: &flags.command[0],
-            arguments: &flags.command[1..],
-            environment: &self.environment,
-            account: &self.account,
-            view: &self.view,
+            account,
+            view,
             kernel: Kernel::detect(),
             require_landlock: policy.requires_landlock(),
-            host_ports: &host_ports,
+            host_ports,
             trace_files: flags.trace_files,
         };
-        Ok(sandbox.start()?)
+        Ok((Plan { sandbox, log: log.map(Output::keep).transpose()?, state, workdir, chosen }, prepared))
+    }
+
+    /// The command's environment, with the variables that make clients trust the run's CA.
+    pub fn environment(&self, trust: Vec<(&str, OsString)>) -> Environment {
+        let mut environment = Environment::harmless(&self.sandbox.account, &self.sandbox.view);
+        trust.into_iter().for_each(|(name, value)| environment.set(name, value));
+        self.chosen.iter().for_each(|(name, value)| environment.set(name, value));
+        environment
     }
 }
 
@@ -111,17 +106,17 @@ fn ssh_agent() -> Result<PathBuf> {
     )?)
 }
 
-/// Applies one `--env`.
-fn pass(variable: &OsStr, environment: &mut Environment) -> Result<()> {
+/// What one `--env` sets.
+fn passed(variable: &OsStr) -> Result<Option<(OsString, OsString)>> {
     let mut parts = variable.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
     let Some(name) = parts.next().filter(|name| !name.is_empty()) else {
         bail!("--env needs a variable's name, as in --env NAME or --env NAME=VALUE");
     };
-    match parts.next().map(OsStr::to_owned).or_else(|| env::var_os(name)) {
-        Some(value) => environment.set(name, value),
-        None => say(format_args!("--env {} has no effect, since that variable is not set", name.display())),
+    let value = parts.next().map(OsStr::to_owned).or_else(|| env::var_os(name));
+    if value.is_none() {
+        say(format_args!("--env {} has no effect, since that variable is not set", name.display()));
     }
-    Ok(())
+    Ok(value.map(|value| (name.into(), value)))
 }
 
 /// The file of `--log` or `--learn`. Its path is untrusted until the view has been planned, so nothing is written

@@ -38,6 +38,7 @@ impl Server {
     /// The task ends when nothing runs inside any more.
     pub fn start(
         self,
+        mut first: Option<Captured>,
         capture: Capture,
         dns_udp: UdpSocket,
         dns_tcp: TcpListener,
@@ -47,7 +48,7 @@ impl Server {
         tokio::spawn(stub.clone().serve_tcp(dns_tcp));
         let server = Arc::new(self);
         tokio::spawn(async move {
-            while let Some(captured) = capture.next().await? {
+            while let Some(captured) = if first.is_some() { first.take() } else { capture.next().await? } {
                 let (attempt, caller) = match captured {
                     Captured::Attempt(attempt, caller) => (attempt, caller),
                     Captured::Lost { target, pid, error } => {

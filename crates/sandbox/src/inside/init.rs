@@ -20,7 +20,7 @@ const EVERYONE: libc::pid_t = -1;
 pub struct Init<'a> {
     pub control: &'a Channel,
     pub sockets: &'a Channel,
-    pub root: Root<'a>,
+    pub root: Root,
     pub _network: Network,
     pub signals: OwnedFd,
     pub command: Pid,
@@ -56,7 +56,7 @@ impl Init<'_> {
                 let made: Vec<_> = made.iter().map(AsFd::as_fd).collect();
                 // Too many descriptors may be in flight. An answer without any says so.
                 self.sockets
-                    .send_descriptors(Kind::Sockets, &made)
+                    .send_descriptors(Kind::Sockets, 0, &made)
                     .or_else(|_| self.sockets.send(Kind::Sockets, 0))?;
             }
         }

@@ -36,7 +36,7 @@ fn try_restrict(sandbox: &Sandbox) -> Result<(), Box<dyn Error>> {
     let write = all & !AccessFs::ResolveUnix;
     let write_file = write & AccessFs::from_file(abi);
     allow(&mut ruleset, Path::new("/"), AccessFs::from_read(abi))?;
-    for (at, entry) in &sandbox.view.entries {
+    for (at, entry) in sandbox.view.entries.iter() {
         let rights = match entry {
             Entry::Bind(bind) => match bind.access {
                 Access::Read if bind.device => all & AccessFs::IoctlDev,

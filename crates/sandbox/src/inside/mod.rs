@@ -6,9 +6,10 @@ pub(crate) mod mounts;
 pub(crate) mod network;
 mod seccomp;
 
-use std::io;
+use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::{
@@ -22,83 +23,133 @@ use self::mounts::{Root, Trees};
 use self::network::Network;
 use crate::channel::{Channel, Kind};
 use crate::error::{During, Error, Step};
-use crate::job::Placement;
+use crate::job::{Placement, Signals};
 use crate::launch::Sandbox;
-use crate::stdio::Loan;
+use crate::orders;
 use crate::sys::{self, signal};
 
-/// What init takes along from the supervisor.
-pub(crate) struct Inheritance<'a> {
-    pub sandbox: &'a Sandbox<'a>,
-    pub control: &'a Channel,
-    pub sockets: &'a Channel,
-    pub trees: &'a Trees,
-    /// The signal mask that outgate was started with, which the command gets.
-    pub signal_mask: signal::Set,
-    pub placement: Placement,
-    pub loan: &'a Loan,
+/// Init's ends of what joins it to the supervisor.
+pub(crate) struct Links {
+    pub control: Channel,
+    pub sockets: Channel,
+    pub orders: PipeReader,
+}
+
+/// What the command's process takes along from init.
+struct Inheritance<'a> {
+    sandbox: &'a Sandbox,
+    command: orders::Command,
+    control: &'a Channel,
+    network: &'a Network,
+    /// The signal mask that outgate was started with.
+    signal_mask: signal::Set,
+    placement: Placement,
 }
 
 /// The body of process 1. When it ends, the kernel ends everything else inside.
-pub(crate) fn main(inherited: &Inheritance) -> i32 {
-    let result = confine(inherited).and_then(|init| init.serve().during(Step::Supervise));
-    result.map_or_else(|error| inherited.control.send_error(&error).map_or(1, |()| 125), |()| 0)
+///
+/// `namespaces` are those that it has yet to make.
+pub(crate) fn main(links: &Links, namespaces: libc::c_int) -> i32 {
+    let result = confine(links, namespaces).and_then(|init| init.serve().during(Step::Supervise));
+    result.map_or_else(|error| links.control.send_error(&error).map_or(1, |()| 125), |()| 0)
 }
 
 /// The order of these steps is the security argument. Any failure ends the run before the command starts.
-fn confine<'a>(inherited: &'a Inheritance) -> Result<Init<'a>, Error> {
-    let Inheritance { sandbox, control, sockets, trees, .. } = inherited;
+fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
+    let Links { control, sockets, orders } = links;
 
     // Nothing of the supervisor's stays: no secret in the environment or the arguments, no open file.
+    sys::process::close_all_except(&mut [control.as_raw_fd(), sockets.as_raw_fd(), orders.as_raw_fd()])
+        .during(Step::Supervise)?;
     sys::process::wipe_environment();
     sys::process::wipe_arguments().during(Step::Supervise)?;
-    inherited.loan.redirect().during(Step::Supervise)?;
-    let mut keep: Vec<_> = trees.descriptors().chain([control.as_raw_fd(), sockets.as_raw_fd()]).collect();
-    sys::process::close_all_except(&mut keep).during(Step::Supervise)?;
+    if namespaces != 0 {
+        sys::process::unshare(namespaces).or_else(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => Err(error).during(Step::Privileges),
+            _ => Err(error).during(Step::Namespaces),
+        })?;
+    }
+    network::prepare()?;
+    // No later `exec` gains a capability. Init keeps those that it has, for now.
+    sys::process::empty_bounding_set().during(Step::Privileges)?;
+    rustix::thread::set_no_new_privs(true).during(Step::Privileges)?;
 
-    // The supervisor maps the ids once it knows that it will be able to inspect us.
-    control.receive().during(Step::IdMap)?;
+    // The supervisor sends this once it has mapped the ids, and knows that it will be able to inspect us.
+    let (sandbox, placement): (Sandbox, Placement) = orders::receive(orders).during(Step::Supervise)?;
+    let signal_mask = Signals::for_command(placement != Placement::NoTerminal).block();
+    let trees = receive_descriptors(control).during(Step::Supervise)?;
     if sandbox.account.is_root {
-        leave_root(sandbox).during(Step::IdMap)?;
+        leave_root(&sandbox).during(Step::IdMap)?;
     }
     // A change of user clears both of these, so they come after it. Should the supervisor have died
     // already, `Ready` cannot be sent and the command never starts.
     set_parent_process_death_signal(Some(Signal::KILL)).during(Step::Supervise)?;
     set_dumpable_behavior(DumpableBehavior::NotDumpable).during(Step::Supervise)?;
 
-    let network = Network::create(sandbox.host_ports)?;
-    let root = Root::enter(sandbox, trees)?;
+    let network = Network::listen(&sandbox.host_ports).during(Step::Network)?;
+    let mut root = Root::enter(&sandbox, trees)?;
+    let command: orders::Command = orders::receive(orders).during(Step::Supervise)?;
+    for (at, length) in &command.files {
+        let at = Path::new(at);
+        root.provide(&sandbox.view, at, orders.take(*length)).during_for(Step::Mount, at)?;
+    }
+    root.seal().during(Step::Mount)?;
 
     // Init keeps the one capability that it needs to restore mounts. The command gets none.
-    sys::process::empty_bounding_set().during(Step::Privileges)?;
     keep_capabilities(CapabilitySet::SYS_ADMIN).during(Step::Privileges)?;
-    rustix::thread::set_no_new_privs(true).during(Step::Privileges)?;
 
     let signals =
         signal::Set::of(&[libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTTIN, libc::SIGTTOU]);
     signals.block();
     let signals = signals.descriptor().during(Step::Supervise)?;
-    let command = sys::process::fork(0, || run_command(inherited, &network)).during(Step::Supervise)?;
-    // In the command's process group, init hears what the terminal sends there.
-    if inherited.placement != Placement::NoTerminal {
-        let _ = setpgid(Some(command), Some(command));
-        let _ = setpgid(None, Some(command));
-    }
+    let inherited =
+        Inheritance { sandbox: &sandbox, command, control, network: &network, signal_mask, placement };
+    let command = start_command(&inherited).during(Step::Supervise)?;
     Ok(Init { control, sockets, root, _network: network, signals, command })
 }
 
-fn run_command(inherited: &Inheritance, network: &Network) -> i32 {
-    let Inheritance { sandbox, control, .. } = inherited;
+/// Puts the pipes for the command's output in place, and returns the trees to mount.
+fn receive_descriptors(control: &Channel) -> io::Result<Trees> {
+    let mut trees = Trees::default();
+    loop {
+        let mut message = control.receive()?;
+        match (message.kind, message.descriptors.pop()) {
+            (Kind::Go, _) => return Ok(trees),
+            (Kind::Tree, Some(tree)) => trees.push(tree),
+            (Kind::Output, Some(pipe)) if message.value == 1 => rustix::stdio::dup2_stdout(pipe)?,
+            (Kind::Output, Some(pipe)) => rustix::stdio::dup2_stderr(pipe)?,
+            _ => return Err(rustix::io::Errno::MFILE.into()),
+        }
+    }
+}
+
+fn start_command(inherited: &Inheritance) -> io::Result<Pid> {
+    if inherited.placement == Placement::NoTerminal {
+        // To run a script, `execvp` copies the list of arguments to the stack.
+        let stack_bytes = (1 << 20) + inherited.command.words.len() * size_of::<usize>();
+        return sys::process::vfork(stack_bytes, &|| run_command(inherited));
+    }
+    // A terminal can stop the command before its `exec`, and init must be awake to report that.
+    let command = sys::process::fork(0, || run_command(inherited))?;
+    // In the command's process group, init hears what the terminal sends there.
+    let _ = setpgid(Some(command), Some(command));
+    let _ = setpgid(None, Some(command));
+    Ok(command)
+}
+
+fn run_command(inherited: &Inheritance) -> i32 {
+    let Inheritance { command, control, network, .. } = inherited;
     let ready = confine_command(inherited).and_then(|listener| {
         let descriptors: Vec<_> = [listener.as_fd()].into_iter().chain(network.for_supervisor()).collect();
-        control.send_descriptors(Kind::Ready, &descriptors).during(Step::Supervise)
+        control.send_descriptors(Kind::Ready, 0, &descriptors).during(Step::Supervise)
     });
     if let Err(error) = ready {
         let _ = control.send_error(&error);
         return 125;
     }
     inherited.signal_mask.install();
-    let error = Command::new(sandbox.program).args(sandbox.arguments).envs(sandbox.environment.iter()).exec();
+    let error =
+        Command::new(&command.words[0]).args(&command.words[1..]).envs(command.environment.iter()).exec();
     let _ = control.send(Kind::NotExecuted, error.raw_os_error().unwrap_or(libc::EINVAL));
     126
 }

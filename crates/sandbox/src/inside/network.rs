@@ -36,22 +36,25 @@ pub struct Network {
     _reserved: Vec<OwnedFd>,
 }
 
+/// Sets up the device, which takes no knowledge of the sandbox.
+pub fn prepare() -> Result<(), Error> {
+    // This is the first use of a capability, which AppArmor may have withheld.
+    rustix::system::sethostname(HOST_NAME.as_bytes()).during(Step::Privileges)?;
+    raise_loopback().and_then(|()| tune()).during(Step::Network)
+}
+
+fn tune() -> io::Result<()> {
+    // Servers may use ports 80 and 443, and nothing can take the resolver's.
+    fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", (RESOLVER.port() + 1).to_string())?;
+    // No stray packets exist on a loopback, and a lingering address pair could not be joined again.
+    fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0")?;
+    // The supervisor says when a captured `connect` has waited long enough.
+    fs::write("/proc/sys/net/ipv4/tcp_syn_retries", "127")
+}
+
 impl Network {
-    pub fn create(host_ports: &[u16]) -> Result<Network, Error> {
-        // This is the first use of a capability, which AppArmor may have withheld.
-        rustix::system::sethostname(HOST_NAME.as_bytes()).during(Step::Privileges)?;
-        Network::configure(host_ports).during(Step::Network)
-    }
-
-    fn configure(host_ports: &[u16]) -> io::Result<Network> {
-        raise_loopback()?;
-        // Servers may use ports 80 and 443, and nothing can take the resolver's.
-        fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", (RESOLVER.port() + 1).to_string())?;
-        // No stray packets exist on a loopback, and a lingering address pair could not be joined again.
-        fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0")?;
-        // The supervisor says when a captured `connect` has waited long enough.
-        fs::write("/proc/sys/net/ipv4/tcp_syn_retries", "127")?;
-
+    /// Call it as the command's user, since only one user's sockets can share the waiting port.
+    pub fn listen(host_ports: &[u16]) -> io::Result<Network> {
         let waiting_room = tcp_socket(AddressFamily::INET)?;
         sys::drop_all_packets(waiting_room.as_fd())?;
         bind(&waiting_room, &SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, WAITING_PORT))?;

@@ -33,7 +33,7 @@ pub enum Outcome {
 }
 
 /// Where the command stands towards the terminal when it starts.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Placement {
     NoTerminal,
     Background,
@@ -55,17 +55,20 @@ impl Drop for InitProcess {
 /// The signals that are meant for the command, and the terminal that may send them.
 pub(crate) struct Signals {
     descriptor: OwnedFd,
-    pub original_mask: signal::Set,
+    original_mask: signal::Set,
     terminal: Option<Terminal>,
 }
 
 impl Signals {
     pub fn take() -> io::Result<Signals> {
         let terminal = Terminal::open();
-        let job_control = if terminal.is_some() { &JOB_CONTROL[..] } else { &[] };
-        let set = signal::Set::of(&[&FORWARDED, job_control].concat());
-        signal::reset(libc::SIGCHLD);
+        let set = Signals::for_command(terminal.is_some());
         Ok(Signals { original_mask: set.block(), descriptor: set.descriptor()?, terminal })
+    }
+
+    pub fn for_command(has_terminal: bool) -> signal::Set {
+        let job_control = if has_terminal { &JOB_CONTROL[..] } else { &[] };
+        signal::Set::of(&[&FORWARDED, job_control].concat())
     }
 
     pub fn placement(&self) -> Placement {

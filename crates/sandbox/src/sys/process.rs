@@ -22,6 +22,30 @@ pub fn fork(flags: libc::c_int, child: impl FnOnce() -> i32) -> io::Result<Pid> 
     }
 }
 
+/// Runs `child`, which must `exec` or return, in a new process that borrows this one's memory until then.
+///
+/// That saves copying the memory, but this process waits meanwhile. It must have one thread.
+pub fn vfork(stack_bytes: usize, mut child: &dyn Fn() -> i32) -> io::Result<Pid> {
+    extern "C" fn start(child: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: it is the pointer below, and the frame that it leads into is suspended.
+        let child = unsafe { *child.cast::<&dyn Fn() -> i32>() };
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(125)
+    }
+    let mut stack = Vec::<u128>::with_capacity(stack_bytes / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the stack is aligned, and outlives the child's use of it. Only one of the two processes runs
+    // at a time, and no signal handler runs in the child but for a fault.
+    let pid = check(unsafe { libc::clone(start, top, flags, (&raw mut child).cast()) })?;
+    Pid::from_raw(pid as i32).ok_or_else(|| io::ErrorKind::InvalidData.into())
+}
+
+/// Moves this process into the new namespaces in `flags`.
+pub fn unshare(flags: libc::c_int) -> io::Result<()> {
+    // SAFETY: the call takes only an integer, and without CLONE_FILES every descriptor stays as it is.
+    check(unsafe { libc::unshare(flags & !libc::CLONE_FILES) }).map(drop)
+}
+
 /// Ends the process without running destructors or exit handlers.
 pub fn exit(status: i32) -> ! {
     // SAFETY: `_exit` is always safe to call.

@@ -27,7 +27,7 @@ impl View {
         ];
         for (path, text) in files {
             if fs::symlink_metadata(path).is_ok_and(|file| !file.is_dir()) {
-                self.entries.insert(path.into(), Entry::File(text.into()));
+                self.entries.insert(path, Entry::File(text.into()));
             }
         }
         self.copy_ssh_includes(&fs::read("/etc/ssh/ssh_config").unwrap_or_default(), 0);

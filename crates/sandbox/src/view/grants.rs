@@ -49,10 +49,10 @@ impl View {
         for found in SYSTEM.iter().filter_map(|path| resolve(Path::new(path)).ok()) {
             self.bind(found, Access::Read);
         }
-        self.entries.extend(SCRATCH.iter().map(|at| (at.into(), Entry::Scratch)));
-        self.entries.extend(LINKS.iter().map(|(at, text)| (at.into(), Entry::Link(text.into()))));
-        self.entries.insert("/proc".into(), Entry::Proc);
-        self.entries.insert("/dev/pts".into(), Entry::Terminals);
+        SCRATCH.iter().for_each(|at| self.entries.insert(at, Entry::Scratch));
+        LINKS.iter().for_each(|(at, text)| self.entries.insert(at, Entry::Link(text.into())));
+        self.entries.insert("/proc", Entry::Proc);
+        self.entries.insert("/dev/pts", Entry::Terminals);
         // `ttyname` must find the inherited terminal somewhere in /dev, or tmux refuses to start.
         let console = stdio::terminal().map(|source| (PathBuf::from("/dev/console"), source));
         for (at, source) in DEVICES.iter().map(|at| (at.into(), at.into())).chain(console) {
@@ -96,7 +96,7 @@ impl View {
     fn may_share_workdir(&mut self, request: &ViewRequest) -> bool {
         let workdir = request.workdir;
         let too_broad =
-            self.is_home_or_above(workdir) || self.entries.contains_key(workdir) || is_private(workdir);
+            self.is_home_or_above(workdir) || self.entries.contains(workdir) || is_private(workdir);
         if too_broad {
             self.notes.push(Note::WorkdirWithheld(workdir.to_owned()));
         }
@@ -146,7 +146,7 @@ impl View {
         for child in fs::read_dir("/").during_for(Step::Resolve, Path::new("/"))?.flatten() {
             let Ok(found) = resolve(&child.path()) else { continue };
             self.add_links(&found.links);
-            if found.links.is_empty() && !is_private(&found.real) && !self.entries.contains_key(&found.real) {
+            if found.links.is_empty() && !is_private(&found.real) && !self.entries.contains(&found.real) {
                 self.bind(found, access);
             }
         }

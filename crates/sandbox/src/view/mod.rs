@@ -1,5 +1,6 @@
 //! Plans the file system that the command sees. `inside::mounts` builds it.
 
+mod entries;
 mod etc;
 pub(crate) mod grants;
 mod home;
@@ -8,18 +9,22 @@ mod protect;
 pub(crate) mod resolve;
 mod toolchains;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
+use self::entries::Entries;
+pub(crate) use self::entries::{Bind, Entry};
 pub(crate) use self::placeholders::Placeholders;
-use crate::account::{Account, Ids};
+use crate::account::Account;
 use crate::error::{During, Error, Step};
 use crate::git::Repository;
+use crate::orders::path;
 
 /// What a granted path may be used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Read,
     Write,
@@ -67,51 +72,25 @@ pub enum Note {
     RepositoryAbove(PathBuf),
 }
 
-pub(crate) enum Entry {
-    /// A path of the host.
-    Bind(Bind),
-    /// What is already there, made read-only.
-    Sealed,
-    Link(PathBuf),
-    /// An empty, writable file system in memory.
-    Scratch,
-    /// An empty directory, over one that must not be seen.
-    Hidden,
-    /// A read-only file with these contents, in place of the host's.
-    File(Vec<u8>),
-    Proc,
-    Terminals,
-}
-
-pub(crate) struct Bind {
-    pub source: PathBuf,
-    pub access: Access,
-    pub directory: bool,
-    pub device: bool,
-    pub owner: Ids,
-}
-
-impl Bind {
-    fn new(source: PathBuf, metadata: &fs::Metadata, access: Access) -> Bind {
-        let device = source.starts_with("/dev") && !source.starts_with("/dev/shm");
-        Bind { source, access, directory: metadata.is_dir(), device, owner: Ids::owner(metadata) }
-    }
-}
-
-/// Every mount of a sandbox, by the path at which it appears.
+/// Every mount of a sandbox. Init gets only what it builds from.
+#[derive(Serialize, Deserialize)]
 pub struct View {
-    /// Parents sort before their children, which is the order to mount in.
-    pub(crate) entries: BTreeMap<PathBuf, Entry>,
-    /// Directories that must not be renamed, because something protected lies below.
-    pub(crate) pins: BTreeSet<PathBuf>,
+    pub(crate) entries: Entries,
+    #[serde(with = "path")]
+    pub(crate) workdir: PathBuf,
     /// Where the private home appears, and where it is on the host.
+    #[serde(skip)]
     pub home: PathBuf,
+    #[serde(skip)]
     stored_home: PathBuf,
     /// The home in the user database, which `$HOME` may differ from.
+    #[serde(skip)]
     account_home: Option<PathBuf>,
-    pub(crate) workdir: PathBuf,
+    #[serde(skip)]
     pub(crate) toolchain_roots: Vec<(&'static str, PathBuf)>,
+    #[serde(skip)]
     pub(crate) repositories: Vec<Repository>,
+    #[serde(skip)]
     pub notes: Vec<Note>,
 }
 
@@ -119,8 +98,7 @@ impl View {
     pub fn plan(request: &ViewRequest) -> Result<View, Error> {
         let home = home::prepare(request).during_for(Step::Home, request.state)?;
         let mut view = View {
-            entries: BTreeMap::new(),
-            pins: BTreeSet::new(),
+            entries: Entries::default(),
             home: home.inside.clone(),
             stored_home: home.stored.clone(),
             account_home: request.account.listed_home.as_ref().and_then(|home| fs::canonicalize(home).ok()),
@@ -135,13 +113,12 @@ impl View {
         view.protect(request, &named_writable)?;
         view.replace_etc(request.account);
         view.drop_redundant(request.account);
-        view.pin();
         if !view.shows_real(request.workdir) && request.workdir != Path::new("/") {
             let is_explained = view.notes.iter().any(|note| matches!(note, Note::WorkdirWithheld(_)));
             if !is_explained {
                 view.notes.push(Note::WorkdirNotGranted(request.workdir.to_owned()));
             }
-            if !view.entries.keys().any(|path| path.starts_with(request.workdir)) {
+            if !view.entries.paths().any(|path| path.starts_with(request.workdir)) {
                 view.workdir = view.home.clone();
             }
         }
@@ -152,17 +129,9 @@ impl View {
     pub fn shows(&self, path: &Path) -> bool {
         path.is_absolute()
             && resolve::resolve(path).is_ok_and(|found| {
-                let link_works = |link: &Path| self.entries.contains_key(link) || self.shows_real(link);
+                let link_works = |link: &Path| self.entries.contains(link) || self.shows_real(link);
                 self.shows_real(&found.real) && found.links.iter().all(|(link, _)| link_works(link))
             })
-    }
-
-    /// Shows a read-only file in place of the host's, or at a new path. The path must hold no link.
-    pub fn provide(&mut self, path: &Path, contents: Vec<u8>) {
-        // Nothing can be made in a directory of the host's.
-        if !self.is_on_host(path) || path.exists() {
-            self.entries.insert(path.to_owned(), Entry::File(contents));
-        }
     }
 
     /// The trees of the host in which the sandbox can write.
@@ -179,7 +148,7 @@ impl View {
 
     /// The access that the sandbox has to the host's file at a real path.
     pub(crate) fn access(&self, path: &Path) -> Option<Access> {
-        match self.holder(path)? {
+        match self.entries.holder(path)? {
             (at, Entry::Bind(bind)) if bind.source == at => Some(bind.access),
             (_, Entry::Sealed) => Some(Access::Read),
             _ => None,
@@ -194,13 +163,6 @@ impl View {
         self.access(path) == Some(Access::Write)
     }
 
-    /// The innermost mount at or above `path`.
-    fn holder<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Entry)> {
-        path.ancestors()
-            .filter_map(|at| Some((at, self.entries.get(at)?)))
-            .find(|(_, entry)| !matches!(entry, Entry::Link(_)))
-    }
-
     /// Whether `path` lies in a directory of the host, where nothing may be created to mount on.
     pub(crate) fn is_on_host(&self, path: &Path) -> bool {
         path.parent().is_some_and(|parent| self.shows_real(parent))
@@ -209,8 +171,8 @@ impl View {
     /// The host's paths that are granted with this access.
     pub(crate) fn granted(&self, access: Access) -> impl Iterator<Item = (&Path, &Bind)> {
         self.entries.iter().filter_map(move |(at, entry)| match entry {
-            Entry::Bind(bind) if bind.access == access && !bind.device && bind.source == *at => {
-                Some((at.as_path(), bind))
+            Entry::Bind(bind) if bind.access == access && !bind.device && bind.source == at => {
+                Some((at, bind))
             }
             _ => None,
         })
@@ -219,13 +181,15 @@ impl View {
     /// Repeats the host's links, so that a granted path works as the user wrote it.
     fn add_links(&mut self, links: &[(PathBuf, PathBuf)]) {
         for (at, text) in links {
-            self.entries.entry(at.clone()).or_insert_with(|| Entry::Link(text.clone()));
+            if !self.entries.contains(at) {
+                self.entries.insert(at, Entry::Link(text.clone()));
+            }
         }
     }
 
     /// A needless mount is not only slow: a rename across it fails with `EXDEV`.
     fn drop_redundant(&mut self, account: &Account) {
-        for (at, mut entry) in std::mem::take(&mut self.entries) {
+        for (at, mut entry) in self.entries.take() {
             let around = self.access(&at);
             match &entry {
                 Entry::Link(_) if around.is_some() => continue,
@@ -233,7 +197,7 @@ impl View {
                     (Some(Access::Read), Access::Read) => continue,
                     (Some(Access::Write), Access::Read) => entry = Entry::Sealed,
                     (Some(Access::Write), Access::Write) => {
-                        let holder = self.holder(&at).map(|(_, entry)| entry);
+                        let holder = self.entries.holder(&at).map(|(_, entry)| entry);
                         let same_owner =
                             matches!(holder, Some(Entry::Bind(outer)) if outer.owner == bind.owner);
                         if same_owner || !account.is_root {

@@ -1,5 +1,6 @@
 //! Keeps the sandbox from changing what governs it, or what git on the host would run.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -33,8 +34,8 @@ impl View {
         self.seal(&std::env::current_exe().during(Step::Resolve)?);
 
         if let Some(state) = self.unforged(request.state)? {
-            if let Some(inside) = self.entries.keys().find(|path| path.starts_with(&state.real)) {
-                return Err(Error::InsideState(inside.clone()));
+            if let Some(inside) = self.entries.paths().find(|path| path.starts_with(&state.real)) {
+                return Err(Error::InsideState(inside.into()));
             }
             if self.shows_real(&state.real) {
                 self.entries.insert(state.real, Entry::Hidden);
@@ -75,7 +76,7 @@ impl View {
                 bind.access = Access::Read
             }
             Some(_) => {}
-            None if is_writable => drop(self.entries.insert(real.into(), Entry::Sealed)),
+            None if is_writable => self.entries.insert(real, Entry::Sealed),
             None => {}
         }
     }
@@ -117,10 +118,9 @@ impl View {
         self.repositories = repositories;
     }
 
-    /// Renaming a directory would carry a protected path away and free its name.
-    pub(super) fn pin(&mut self) {
-        let is_movable = |above: &&Path| !self.entries.contains_key(*above) && self.is_writable(above);
-        let movable = self.entries.keys().flat_map(|path| path.ancestors().skip(1).take_while(is_movable));
-        self.pins = movable.map(Path::to_owned).collect();
+    /// The directories that must not be renamed, since that would carry a protected path away and free its name.
+    pub(crate) fn pins(&self) -> BTreeSet<&Path> {
+        let is_movable = |above: &&Path| !self.entries.contains(above) && self.is_writable(above);
+        self.entries.paths().flat_map(|path| path.ancestors().skip(1).take_while(is_movable)).collect()
     }
 }
