@@ -1,57 +1,59 @@
 //! Finds patterns by the literal text at their two ends, without visiting the others.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::collections::BTreeSet;
 
-/// Values filed under how a pattern starts and ends.
-#[derive(Debug)]
-pub(crate) struct Affixes<T>(Prefixes<Prefixes<T>>);
+/// The text at the start of a pattern, and at its end.
+pub(crate) type Ends<'t> = (&'t str, &'t str);
 
-#[derive(Debug)]
-struct Prefixes<T> {
-    values: BTreeMap<Box<[u8]>, T>,
+/// Patterns, known by their numbers.
+pub(crate) struct Affixes<'t> {
+    ends: Vec<Ends<'t>>,
+    heads: Prefixes,
+    /// Each backwards.
+    tails: Prefixes,
+}
+
+type Entry = (Vec<u8>, usize);
+
+struct Prefixes {
+    sorted: Vec<Entry>,
     lengths: BTreeSet<usize>,
 }
 
-impl<T> Default for Affixes<T> {
-    fn default() -> Self {
-        Self(Prefixes::default())
+impl<'t> Affixes<'t> {
+    pub fn new(ends: Vec<Ends<'t>>) -> Self {
+        let heads = Prefixes::new(ends.iter().map(|(head, _)| head.as_bytes().to_vec()));
+        let tails = Prefixes::new(ends.iter().map(|(_, tail)| reversed(tail)));
+        Self { ends, heads, tails }
+    }
+
+    /// The patterns that could match some text along with one that has these ends.
+    pub fn overlapping(&self, (head, tail): Ends) -> impl Iterator<Item = usize> {
+        let either = [self.tails.compatible(&reversed(tail)), self.heads.compatible(head.as_bytes())];
+        let fewer = either.into_iter().min_by_key(|runs| runs.iter().map(|run| run.len()).sum::<usize>());
+        fewer.into_iter().flatten().flatten().map(|(_, number)| *number).filter(move |&number| {
+            let (start, end) = self.ends[number];
+            (start.starts_with(head) || head.starts_with(start))
+                && (end.ends_with(tail) || tail.ends_with(end))
+        })
     }
 }
 
-impl<T> Default for Prefixes<T> {
-    fn default() -> Self {
-        Self { values: BTreeMap::new(), lengths: BTreeSet::new() }
-    }
-}
-
-impl<T: Default> Affixes<T> {
-    pub fn entry(&mut self, (head, tail): (&str, &str)) -> &mut T {
-        self.0.entry(&reversed(tail)).entry(head.as_bytes())
+impl Prefixes {
+    fn new(keys: impl Iterator<Item = Vec<u8>>) -> Self {
+        let mut sorted: Vec<Entry> = keys.zip(0..).collect();
+        sorted.sort_unstable();
+        Self { lengths: sorted.iter().map(|(key, _)| key.len()).collect(), sorted }
     }
 
-    /// The values of the patterns that could match some text along with one that has these ends. Longer ends come
-    /// first.
-    pub fn overlapping(&self, (head, tail): (&str, &str)) -> Vec<&T> {
-        if self.0.values.is_empty() {
-            return Vec::new();
-        }
-        let tail = reversed(tail);
-        self.0.compatible(&tail).flat_map(|heads| heads.compatible(head.as_bytes())).collect()
-    }
-}
-
-impl<T: Default> Prefixes<T> {
-    fn entry(&mut self, key: &[u8]) -> &mut T {
-        self.lengths.insert(key.len());
-        self.values.entry(key.into()).or_default()
-    }
-
-    /// The values whose keys start with `key`, or with which it starts.
-    fn compatible<'s>(&'s self, key: &[u8]) -> impl Iterator<Item = &'s T> {
-        let longer = self.values.range::<[u8], _>((Bound::Included(key), Bound::Unbounded));
-        let shorter = self.lengths.range(..key.len()).rev().filter_map(|&end| self.values.get(&key[..end]));
-        longer.take_while(move |(other, _)| other.starts_with(key)).map(|(_, value)| value).chain(shorter)
+    /// The entries that start with `key`, and then those with which it starts, longest first.
+    fn compatible(&self, key: &[u8]) -> Vec<&[Entry]> {
+        let run = |first: &[u8], belongs: fn(&[u8], &[u8]) -> bool| {
+            let from = &self.sorted[self.sorted.partition_point(|(other, _)| **other < *first)..];
+            &from[..from.partition_point(|(other, _)| belongs(other, first))]
+        };
+        let shorter = self.lengths.range(..key.len()).rev().map(|&end| run(&key[..end], <[u8]>::eq));
+        [run(key, <[u8]>::starts_with)].into_iter().chain(shorter).collect()
     }
 }
 

@@ -28,6 +28,8 @@ enum Rest {
     Anything,
     /// Anything without the separator.
     Segment,
+    /// Literal text and lone stars, and perhaps a last segment that is `**`.
+    Stars,
     /// Compiled at its first use. `None` if it does not compile.
     General(OnceLock<Option<Regex>>),
     Broken,
@@ -78,6 +80,7 @@ impl Glob {
             "**" if starts_segment => Rest::Anything,
             "*" | "**" if style.crosses => Rest::Anything,
             "*" | "**" => Rest::Segment,
+            _ if is_only_stars(pattern, style.separator) => Rest::Stars,
             _ if check_syntax(pattern).is_err() => Rest::Broken,
             _ => Rest::General(OnceLock::new()),
         };
@@ -92,6 +95,7 @@ impl Glob {
             (Rest::Nothing, Some(rest)) => rest.is_empty(),
             (Rest::Anything, Some(_)) => true,
             (Rest::Segment, Some(rest)) => !rest.contains(&self.style.separator),
+            (Rest::Stars, Some(_)) => self.matches_stars(value),
             (Rest::General(compiled), Some(_)) => match compiled.get_or_init(|| self.compile()) {
                 Some(regex) => regex.is_match(&*self.with_slashes(value)),
                 None => self.style.if_broken,
@@ -131,6 +135,23 @@ impl Glob {
     pub fn regex(&self) -> Option<String> {
         let pattern = self.with_slashes(self.pattern.as_bytes());
         Some(parse(str::from_utf8(&pattern).ok()?, self.style.crosses).ok()?.regex().into())
+    }
+
+    fn matches_stars(&self, value: &[u8]) -> bool {
+        let pattern = self.pattern.as_bytes();
+        if self.style.crosses {
+            return stars_match(pattern, value);
+        }
+        let is_separator = |byte: &u8| *byte == self.style.separator;
+        let mut segments = value.split(is_separator);
+        for wanted in pattern.split(is_separator) {
+            match segments.next() {
+                Some(_) if wanted == b"**" => return true,
+                Some(segment) if stars_match(wanted, segment) => {}
+                _ => return false,
+            }
+        }
+        segments.next().is_none()
     }
 
     fn compile(&self) -> Option<Regex> {
@@ -190,6 +211,22 @@ pub(crate) fn unescape(pattern: &str) -> Option<String> {
     Some(text)
 }
 
+/// Whether the text fits a pattern in which a star stands for any bytes.
+pub(crate) fn stars_match(pattern: &[u8], text: &[u8]) -> bool {
+    let mut parts = pattern.split(|&byte| byte == b'*');
+    let (Some(head), Some(tail)) = (parts.next(), parts.next_back()) else { return pattern == text };
+    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    let after =
+        |text: &'_ [u8], part: &[u8]| Some(text.windows(part.len()).position(|it| it == part)? + part.len());
+    let mut parts = parts.filter(|part| !part.is_empty());
+    between.and_then(|text| parts.try_fold(text, |text, part| Some(&text[after(text, part)?..]))).is_some()
+}
+
+fn is_only_stars(pattern: &str, separator: u8) -> bool {
+    let start = pattern.strip_suffix("**").filter(|start| start.as_bytes().last() == Some(&separator));
+    !start.unwrap_or(pattern).contains("**") && !pattern.contains(&SPECIAL[1..])
+}
+
 fn check_syntax(pattern: &str) -> Result<(), globset::Error> {
     if pattern.contains(['[', '{', '}', '\\']) { parse(pattern, false).map(drop) } else { Ok(()) }
 }
@@ -200,4 +237,30 @@ fn parse(pattern: &str, crosses: bool) -> Result<globset::Glob, globset::Error> 
         .backslash_escape(true)
         .empty_alternates(true)
         .build()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(1000))]
+
+        #[test]
+        fn the_shortcuts_agree_with_the_regular_expression(
+            pattern in "(a|b|é|/|[.]|[*]|[*]|/[*][*]|[.][*][*]){0,6}",
+            values in prop::collection::vec("(a|b|é|/|[.]|\n){0,6}", 100),
+            style in prop::sample::select(&[Style::PATH, Style::NAME]),
+            crosses: bool,
+        ) {
+            let glob = Glob::new(&pattern, style.crossing(crosses));
+            let regex = glob.compile().unwrap();
+            let filled = ["", "a", "a/", ".b", "/a/b"].map(|text| pattern.replace('*', text));
+            for value in values.iter().chain(&filled) {
+                prop_assert_eq!(glob.matches(value), regex.is_match(&*glob.with_slashes(value.as_bytes())), "{:?}", value);
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::glob::stars_match;
 use crate::host::{Host, HostError, Name, normalise};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +69,10 @@ impl HostPattern {
 }
 
 impl Wildcard {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// The labels after the last star. Every matching name ends in them.
     pub fn suffix(&self) -> &str {
         let tail = self.0.rsplit('*').next().unwrap_or_default();
@@ -96,26 +101,16 @@ impl Wildcard {
     }
 
     fn matches_labels(&self, name: &str) -> bool {
-        let mut labels = name.rsplit('.');
-        for pattern in self.0.rsplit('.') {
+        let mut labels = name.as_bytes().rsplit(|&byte| byte == b'.');
+        for pattern in self.0.as_bytes().rsplit(|&byte| byte == b'.') {
             match labels.next() {
-                Some(_) if pattern == "**" => return true,
-                Some(label) if label_matches(pattern, label) => {}
+                Some(_) if pattern == b"**" => return true,
+                Some(label) if stars_match(pattern, label) => {}
                 _ => return false,
             }
         }
         labels.next().is_none()
     }
-}
-
-fn label_matches(pattern: &str, label: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == label };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = label.strip_prefix(head).and_then(|label| label.strip_suffix(tail));
-    let find = |label| {
-        middle.split_terminator('*').try_fold(label, |label: &str, part| Some(label.split_once(part)?.1))
-    };
-    between.and_then(find).is_some()
 }
 
 impl fmt::Display for HostPattern {

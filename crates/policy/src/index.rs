@@ -1,79 +1,104 @@
 //! Finds the grants for a host without visiting the others.
 //!
-//! A grant is filed under a hash of what every host that it matches must have: the whole host, or the text before
-//! a wildcard's first star and after its last. A name is looked up once for each pair of lengths that those have.
+//! A grant is filed under a hash of its host. For a wildcard, that covers its [`Shape`] and the literal parts, so
+//! a name is looked up once for each shape that the policy has.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, Hasher, RandomState};
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use crate::grant::Grant;
+use crate::hash::{Map, Quick};
 use crate::host::{Destination, Host};
 use crate::host_pattern::HostPattern;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Index {
-    hasher: RandomState,
     /// Where each key's entries are. Hosts may share a key, so an entry counts only if its own pattern matches.
-    buckets: HashMap<u64, Range<u32>, BuildHasherDefault<Hashed>>,
+    buckets: Map<u64, Range<u32>>,
     /// Sorted by port within each bucket, and otherwise in the order of loading.
     entries: Vec<(u16, Grant)>,
-    /// Longer ends first.
     shapes: Vec<Shape>,
     hostless: Range<u32>,
 }
 
-/// The lengths of the two ends of some wildcards.
-#[derive(Debug)]
+/// Where a wildcard has its stars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Shape {
-    head: usize,
-    tail: usize,
-    /// A bit for each byte that one of the tails starts with.
-    tail_starts: u128,
+    /// A bit for each label after the first that is a star, counted from the end.
+    stars: u128,
+    /// How many labels follow the first.
+    labels: usize,
+    /// The bytes of the first label after its last star, and before its first. Both are 0 if it has none.
+    ends: (usize, usize),
+    is_first_literal: bool,
 }
 
-/// Takes a key that is a hash already.
-#[derive(Default)]
-struct Hashed(u64);
+impl Shape {
+    fn of(pattern: &str) -> Self {
+        let (first, rest) = pattern.split_once('.').unwrap_or((pattern, ""));
+        let stars = rest.split('.').fold(0, |stars, label| stars << 1 | u128::from(label == "*"));
+        let ends = first.rfind('*').map(|last| first.len() - last - 1).zip(first.find('*'));
+        Self {
+            stars,
+            labels: rest.split('.').count(),
+            ends: ends.unwrap_or_default(),
+            is_first_literal: ends.is_none(),
+        }
+    }
+
+    /// The same for a pattern of this shape and for each name that it matches.
+    fn key(&self, text: &str) -> Option<u64> {
+        let mut hasher = Quick::default();
+        self.hash(&mut hasher);
+        let mut labels = text.as_bytes().rsplit(|&byte| byte == b'.');
+        for number in 0..self.labels {
+            let label = labels.next()?;
+            if self.stars >> number & 1 == 0 {
+                hasher.write(label);
+            }
+        }
+        let (first, (tail, head)) = (labels.next()?, self.ends);
+        hasher.write(if self.is_first_literal { first } else { first.get(..head)? });
+        hasher.write(&first[first.len().checked_sub(tail)?..]);
+        Some(hasher.finish())
+    }
+}
 
 impl Index {
     pub fn new(grants: &[Grant]) -> Self {
-        let mut index = Self {
-            hasher: RandomState::new(),
-            buckets: HashMap::with_capacity_and_hasher(grants.len(), Default::default()),
-            entries: Vec::with_capacity(grants.len()),
-            shapes: Vec::new(),
-            hostless: 0..0,
-        };
-        let mut shapes = BTreeMap::new();
-        // Each key, and its grants. Buckets lie in the order of loading, as the grants themselves do.
-        let (mut numbers, mut filed) = (HashMap::<_, _, BuildHasherDefault<Hashed>>::default(), Vec::new());
-        let mut hostless = Vec::new();
+        let (mut index, mut shapes) = (Self::default(), BTreeSet::new());
+        // Buckets are numbered in the order of loading, so that they lie in memory as their grants do.
+        let (mut numbers, mut filed, mut hostless) = (Map::default(), Vec::new(), Vec::new());
         for grant in grants {
             let key = match &grant.0.host {
-                HostPattern::Exact(host) => index.exact_key(host),
+                HostPattern::Exact(host) => Some(exact_key(host)),
                 HostPattern::Wildcard(wildcard) => {
-                    let (head, tail) = wildcard.affixes();
-                    *shapes.entry(Reverse((tail.len(), head.len()))).or_insert(0) |= first_byte(tail);
-                    index.wildcard_key(head, tail)
+                    let shape = Shape::of(wildcard.as_str());
+                    shapes.insert(shape);
+                    Some(shape.key(wildcard.as_str()).expect("a pattern has its own shape"))
                 }
-                HostPattern::Any => {
-                    hostless.push(grant);
-                    continue;
-                }
+                HostPattern::Any => None,
             };
             let next = numbers.len();
-            filed.push((*numbers.entry(key).or_insert(next), key, grant));
+            match key {
+                Some(key) => filed.push((*numbers.entry(key).or_insert(next), key, grant)),
+                None => hostless.push(grant),
+            }
         }
         filed.sort_by_key(|(number, ..)| *number);
+        index.buckets.reserve(numbers.len());
         for bucket in filed.chunk_by(|a, b| a.0 == b.0) {
             let place = index.append(bucket.iter().map(|(.., grant)| *grant));
             index.buckets.insert(bucket[0].1, place);
         }
         index.hostless = index.append(hostless.into_iter());
-        let shape = |(Reverse((tail, head)), tail_starts)| Shape { head, tail, tail_starts };
-        index.shapes = shapes.into_iter().map(shape).collect();
+        index.shapes = shapes.into_iter().collect();
+        // The longer a wildcard's literal end, the sooner its grants come.
+        index.shapes.sort_by_key(|it| {
+            Reverse((it.labels.min(it.stars.trailing_zeros() as usize), it.stars == 0, it.ends))
+        });
         index
     }
 
@@ -89,7 +114,7 @@ impl Index {
 
     /// The grants that name exactly this host, on any port.
     pub fn exact<'s>(&'s self, host: &'s Host) -> impl Iterator<Item = &'s Grant> {
-        let grants = self.bucket(self.exact_key(host)).into_iter().flatten().map(|(_, grant)| grant);
+        let grants = self.bucket(exact_key(host)).into_iter().flatten().map(|(_, grant)| grant);
         grants.filter(|grant| grant.is_exact() && grant.0.host.matches(host))
     }
 
@@ -108,16 +133,9 @@ impl Index {
 
     /// The buckets that may hold an endpoint which names the host.
     fn naming<'s>(&'s self, host: &'s Host) -> impl Iterator<Item = &'s [(u16, Grant)]> {
-        let (name, shapes) = match host {
-            Host::Name(name) => (name.as_str(), &self.shapes[..]),
-            Host::Ip(_) => ("", &[][..]),
-        };
-        let wildcards = shapes.iter().filter_map(move |shape| {
-            let (head, rest) = name.split_at_checked(shape.head)?;
-            let tail = rest.get(rest.len().checked_sub(shape.tail)?..)?;
-            (shape.tail_starts & first_byte(tail) != 0).then(|| self.wildcard_key(head, tail))
-        });
-        [self.exact_key(host)].into_iter().chain(wildcards).filter_map(|key| self.bucket(key))
+        let name = if let Host::Name(name) = host { Some(name.as_str()) } else { None };
+        let wildcards = self.shapes.iter().filter_map(move |shape| shape.key(name?));
+        [exact_key(host)].into_iter().chain(wildcards).filter_map(|key| self.bucket(key))
     }
 
     fn append<'g>(&mut self, grants: impl Iterator<Item = &'g Grant>) -> Range<u32> {
@@ -134,34 +152,10 @@ impl Index {
     fn at(&self, place: &Range<u32>) -> &[(u16, Grant)] {
         &self.entries[place.start as usize..place.end as usize]
     }
-
-    fn exact_key(&self, host: &Host) -> u64 {
-        match host {
-            Host::Name(name) => self.hasher.hash_one(name),
-            Host::Ip(ip) => self.hasher.hash_one(ip),
-        }
-    }
-
-    fn wildcard_key(&self, head: &str, tail: &str) -> u64 {
-        self.hasher.hash_one((head, tail))
-    }
 }
 
-/// Names are ASCII.
-fn first_byte(text: &str) -> u128 {
-    1 << (text.bytes().next().unwrap_or(0) & 0x7f)
-}
-
-impl Hasher for Hashed {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash << 8 | u64::from(byte));
-    }
-
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
-    }
+fn exact_key(host: &Host) -> u64 {
+    let mut hasher = Quick::default();
+    host.hash(&mut hasher);
+    hasher.finish()
 }

@@ -21,6 +21,7 @@ mod diff;
 mod glob;
 mod grant;
 mod guard;
+mod hash;
 mod host;
 mod host_pattern;
 mod index;

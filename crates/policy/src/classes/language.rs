@@ -28,7 +28,7 @@ pub(crate) enum Language {
 }
 
 /// Where a text stands, as far as its language cares.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Position {
     pub after: After,
     /// It has something that an option must allow: an encoded slash, or an odd character in a tool's name.
@@ -44,6 +44,14 @@ pub(super) enum After {
     Dot,
     TwoDots,
     Text,
+}
+
+impl Position {
+    pub const COUNT: usize = 2 * (After::Text as usize + 1);
+
+    pub fn number(self) -> usize {
+        2 * self.after as usize + usize::from(self.is_unusual)
+    }
 }
 
 /// Every byte, with those first that make the most readable examples.

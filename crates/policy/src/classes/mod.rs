@@ -4,11 +4,12 @@
 //! combination of their states once, finds every class. A rule then treats a whole class as it treats the example.
 
 mod addresses;
+mod alphabet;
 mod language;
 mod pattern;
 
+use std::collections::HashSet;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 pub(crate) use addresses::Addresses;
@@ -16,8 +17,10 @@ pub(crate) use language::Language;
 pub(crate) use pattern::{Pattern, View};
 
 use crate::glob::Glob;
+use crate::hash::{Map, Set};
+use alphabet::Alphabet;
 use language::{After, Position};
-use pattern::{Progress, Table, Tables};
+use pattern::{ByteClasses, Progress, Tables};
 
 /// The steps that a task may still take. A step is about as much work as comparing one byte with one glob.
 pub(crate) struct Budget(pub i64);
@@ -42,21 +45,22 @@ pub(crate) struct Classes {
     pub is_complete: bool,
 }
 
-/// Tokens that no table tells apart, with their kind in the language.
-type Alphabet = Vec<(u8, Vec<&'static [u8]>)>;
-
 /// Keeps the work that one search can pass on to the next.
 #[derive(Default)]
 pub(crate) struct Sorter {
     tables: Tables,
-    alphabets: HashMap<(Language, Vec<*const Table>), Rc<Alphabet>>,
+    alphabets: Map<(Language, Vec<*const ByteClasses>), Rc<Alphabet>>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct State {
+/// The patterns that can still match, and how far each has come.
+type Alive = [(u32, Progress)];
+
+/// A state, and the way in which it was first reached.
+struct Visit {
     position: Position,
-    /// The patterns that can still match.
-    alive: Rc<[(u32, Progress)]>,
+    alive: Rc<Alive>,
+    /// An earlier visit, and the token that leads here from there.
+    from: Option<(usize, &'static [u8])>,
 }
 
 impl Sorter {
@@ -77,105 +81,81 @@ impl Sorter {
         let in_focus: Vec<bool> =
             patterns.iter().map(|pattern| focus.is_none_or(|focus| focus.contains(&pattern.owner))).collect();
         let mut classes = Classes { found: Vec::new(), is_complete: true };
-        let mut numbers = HashMap::new();
+        let mut numbers = Map::default();
         let alive = (0..).zip(patterns.iter().map(Pattern::start)).collect();
-        let mut queue = VecDeque::from([(State { position: Position::default(), alive }, Vec::new())]);
-        let (mut seen, mut alive) = (HashSet::new(), Vec::new());
-        while let Some((state, text)) = queue.pop_front() {
-            let live =
-                || state.alive.iter().map(|&(number, progress)| (&patterns[number as usize], progress));
-            classes.is_complete &= !live().any(|(pattern, at)| pattern.is_vague && pattern.matches(at));
-            let mut owners: Vec<_> = live()
-                .filter(|(pattern, at)| pattern.matches(*at))
-                .map(|(pattern, _)| pattern.owner)
-                .collect();
-            owners.sort_unstable();
-            owners.dedup();
-            let is_wanted = focus.is_none_or(|focus| owners.iter().any(|owner| focus.contains(owner)));
-            if is_wanted && language.accepts(state.position) {
-                classes.note(&mut numbers, state.position, Class { example: text.clone(), owners });
+        let mut visits = vec![Visit { position: Position::default(), alive, from: None }];
+        let mut seen: [Set<Rc<Alive>>; Position::COUNT] = Default::default();
+        let (mut alive, mut choices, mut current) = (Vec::new(), Vec::new(), 0);
+        while let Some((at, before)) = visits.get(current).map(|visit| (visit.position, visit.alive.clone()))
+        {
+            let live = || before.iter().map(|&(number, progress)| (&patterns[number as usize], progress));
+            let matching = || live().filter(|(pattern, at)| pattern.matches(*at)).map(|(pattern, _)| pattern);
+            classes.is_complete &= !matching().any(|pattern| pattern.is_vague);
+            if language.accepts(at)
+                && focus.is_none_or(|focus| matching().any(|it| focus.contains(&it.owner)))
+            {
+                let mut owners: Vec<_> = matching().map(|pattern| pattern.owner).collect();
+                owners.sort_unstable();
+                owners.dedup();
+                classes.note(&mut numbers, at, owners, || text(&visits, current));
             }
 
-            let mut wanted = [false; 256];
-            live()
-                .filter_map(|(pattern, at)| pattern.wants(at))
-                .for_each(|byte| wanted[usize::from(byte)] = true);
-            for (kind, token) in choices(&alphabet, &wanted) {
-                let Some(position) = language.step(state.position, kind) else { continue };
-                if !budget.spend(state.alive.len() + 10) {
+            for (kind, token) in alphabet.choices(live().filter_map(|(it, at)| it.wants(at)), &mut choices) {
+                let Some(position) = language.step(at, kind) else { continue };
+                if !budget.spend(before.len() + 10) {
                     return Classes { is_complete: false, ..classes };
                 }
                 alive.clear();
-                alive.extend(state.alive.iter().filter_map(|&(number, progress)| {
-                    Some((number, patterns[number as usize].step(progress, state.position.after, token)?))
+                alive.extend(before.iter().filter_map(|&(number, progress)| {
+                    Some((number, patterns[number as usize].step(progress, at.after, token)?))
                 }));
-                if focus.is_some() && !alive.iter().any(|(number, _)| in_focus[*number as usize]) {
-                    continue;
-                }
-                let next = State { position, alive: alive[..].into() };
-                if seen.insert(next.clone()) {
-                    queue.push_back((next, [&text, token].concat()));
+                let is_wanted = focus.is_none() || alive.iter().any(|(number, _)| in_focus[*number as usize]);
+                if is_wanted && !seen[position.number()].contains(&alive[..]) {
+                    let alive: Rc<Alive> = alive[..].into();
+                    seen[position.number()].insert(alive.clone());
+                    visits.push(Visit { position, alive, from: Some((current, token)) });
                 }
             }
+            current += 1;
         }
         classes
     }
 
     fn alphabet(&mut self, language: Language, patterns: &[Pattern]) -> Rc<Alphabet> {
-        let mut tables: Vec<&Rc<Table>> =
-            patterns.iter().filter_map(|pattern| pattern.rest.as_ref()).collect();
-        tables.sort_unstable_by_key(|table| Rc::as_ptr(table));
-        tables.dedup_by_key(|table| Rc::as_ptr(table));
-        let key = (language, tables.iter().map(|table| Rc::as_ptr(table)).collect());
-        let build = || {
-            let mut alphabet = Alphabet::new();
-            let mut groups = HashMap::new();
-            for token in language.tokens() {
-                let Some(kind) = language.kind(token) else { continue };
-                let bytes = token.iter().flat_map(|byte| [*byte, byte.to_ascii_lowercase()]);
-                let classes: Vec<u8> = bytes
-                    .flat_map(|byte| tables.iter().map(move |it| it.classes[usize::from(byte)]))
-                    .collect();
-                let group = *groups.entry((kind, classes)).or_insert(alphabet.len());
-                if group == alphabet.len() {
-                    alphabet.push((kind, Vec::new()));
-                }
-                alphabet[group].1.push(token);
-            }
-            Rc::new(alphabet)
-        };
-        self.alphabets.entry(key).or_insert_with(build).clone()
+        let mut partitions: Vec<_> =
+            patterns.iter().filter_map(|it| Some(&it.rest.as_ref()?.classes)).collect();
+        partitions.sort_unstable_by_key(|classes| Rc::as_ptr(classes));
+        partitions.dedup_by_key(|classes| Rc::as_ptr(classes));
+        let key = (language, partitions.iter().map(|classes| Rc::as_ptr(classes)).collect());
+        self.alphabets.entry(key).or_insert_with(|| Alphabet::new(language, &partitions).into()).clone()
     }
 }
 
-/// The tokens that some literal wants next, and one other of each group.
-fn choices(alphabet: &Alphabet, wanted: &[bool; 256]) -> impl Iterator<Item = (u8, &'static [u8])> {
-    let is_wanted =
-        |token: &[u8]| wanted[usize::from(token[0])] || wanted[usize::from(token[0].to_ascii_lowercase())];
-    alphabet.iter().flat_map(move |(kind, tokens)| {
-        let mut has_other = false;
-        let chosen =
-            tokens.iter().filter(move |token| is_wanted(token) || !std::mem::replace(&mut has_other, true));
-        chosen.map(|token| (*kind, *token))
-    })
+/// The tokens that lead to a visit.
+fn text(visits: &[Visit], last: usize) -> Vec<u8> {
+    let steps = std::iter::successors(visits[last].from, |(earlier, _)| visits[*earlier].from);
+    let mut tokens: Vec<_> = steps.map(|(_, token)| token).collect();
+    tokens.reverse();
+    tokens.concat()
 }
 
 impl Classes {
     /// Keeps the first example of a class, or a later one if only that ends in a name.
     fn note(
         &mut self,
-        numbers: &mut HashMap<(bool, Vec<usize>), (usize, After)>,
+        numbers: &mut Map<(bool, Vec<usize>), (usize, After)>,
         at: Position,
-        class: Class,
+        owners: Vec<usize>,
+        example: impl FnOnce() -> Vec<u8>,
     ) {
-        match numbers.entry((at.is_unusual, class.owners.clone())) {
+        match numbers.entry((at.is_unusual, owners)) {
             Entry::Vacant(entry) => {
-                entry.insert((self.found.len(), at.after));
-                self.found.push(class);
+                self.found.push(Class { example: example(), owners: entry.key().1.clone() });
+                entry.insert((self.found.len() - 1, at.after));
             }
             Entry::Occupied(mut entry) if entry.get().1 != After::Text && at.after == After::Text => {
                 entry.get_mut().1 = After::Text;
-                self.found[entry.get().0] = class;
+                self.found[entry.get().0].example = example();
             }
             Entry::Occupied(_) => {}
         }

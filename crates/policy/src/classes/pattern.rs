@@ -1,6 +1,5 @@
 //! A glob as an automaton: literal bytes, then a table that many globs share.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use regex_automata::hybrid::dfa::DFA;
@@ -10,6 +9,7 @@ use regex_automata::{Anchored, MatchKind};
 
 use super::language::{After, ENCODED_SLASH};
 use crate::glob::{self, Glob};
+use crate::hash::{Map, Set};
 
 const MAX_STATES: usize = 2000;
 
@@ -34,11 +34,15 @@ pub(crate) struct Pattern {
     pub(super) is_vague: bool,
 }
 
+/// The class of each byte. Bytes of one class lead to the same states.
+pub(super) type ByteClasses = [u8; 256];
+
 pub(super) struct Table {
-    /// Bytes of one class lead to the same states.
-    pub classes: [u8; 256],
+    pub classes: Rc<ByteClasses>,
     /// By state, then class. State 0 is the start.
-    next: Vec<Vec<Option<u32>>>,
+    next: Vec<Option<u16>>,
+    /// The number of classes.
+    width: usize,
     accepts: Vec<bool>,
 }
 
@@ -69,8 +73,8 @@ impl Pattern {
         let (literal, rest) = glob.split()?;
         let mut pattern = Self::literal(owner, literal.as_bytes());
         if let Some(rest) = rest {
-            pattern.rest =
-                tables.0.entry(rest).or_insert_with_key(|rest| Table::new(rest).map(Rc::new)).clone();
+            let build = |rest: &Glob| Table::new(rest, &mut tables.classes).map(Rc::new);
+            pattern.rest = tables.by_glob.entry(rest).or_insert_with_key(build).clone();
             pattern.is_vague = pattern.rest.is_none();
         }
         Some(pattern)
@@ -107,7 +111,8 @@ impl Pattern {
             return (self.literal[at as usize] == byte).then_some(at + 1);
         };
         let table = self.rest.as_ref()?;
-        Some(table.next[state][usize::from(table.classes[usize::from(byte)])]? + self.literal.len() as u32)
+        let next = table.next[state * table.width + usize::from(table.classes[usize::from(byte)])]?;
+        Some(u32::from(next) + self.literal.len() as u32)
     }
 
     fn accepts(&self, at: Option<u32>) -> bool {
@@ -117,11 +122,15 @@ impl Pattern {
 }
 
 #[derive(Default)]
-pub(super) struct Tables(HashMap<Glob, Option<Rc<Table>>>);
+pub(super) struct Tables {
+    by_glob: Map<Glob, Option<Rc<Table>>>,
+    /// Tables share equal ones, and with them their alphabets.
+    classes: Set<Rc<ByteClasses>>,
+}
 
 impl Table {
     /// Spells out the regular expression that the glob itself runs.
-    fn new(glob: &Glob) -> Option<Self> {
+    fn new(glob: &Glob, known: &mut Set<Rc<ByteClasses>>) -> Option<Self> {
         let dfa = DFA::builder()
             .syntax(glob::syntax())
             .thompson(thompson::Config::new().utf8(false))
@@ -131,29 +140,29 @@ impl Table {
         let mut cache = dfa.create_cache();
         let bytes: Vec<u8> = (0..=u8::MAX).collect();
         let traded = glob.with_slashes(&bytes);
-        let classes = std::array::from_fn(|byte| dfa.byte_classes().get(traded[byte]));
+        let classes = Rc::new(std::array::from_fn(|byte| dfa.byte_classes().get(traded[byte])));
+        let classes = known.get(&classes).cloned().unwrap_or(classes);
+        known.insert(classes.clone());
         let members: Vec<u8> =
             dfa.byte_classes().representatives(..).filter_map(|unit| unit.as_u8()).collect();
 
         let mut states =
             vec![dfa.start_state(&mut cache, &start::Config::new().anchored(Anchored::Yes)).ok()?];
-        let mut numbers = HashMap::from([(states[0], 0)]);
-        let mut table = Self { classes, next: Vec::new(), accepts: Vec::new() };
-        while let Some(&state) = states.get(table.next.len()) {
+        let mut numbers = Map::from_iter([(states[0], 0)]);
+        let mut table = Self { classes, next: Vec::new(), width: members.len(), accepts: Vec::new() };
+        while let Some(&state) = states.get(table.accepts.len()) {
             if states.len() > MAX_STATES {
                 return None;
             }
-            let mut row = Vec::with_capacity(members.len());
             for &byte in &members {
                 let next = dfa.next_state(&mut cache, state, byte).ok()?;
-                row.push((!next.is_dead()).then(|| {
+                table.next.push((!next.is_dead()).then(|| {
                     *numbers.entry(next).or_insert_with(|| {
                         states.push(next);
-                        states.len() as u32 - 1
+                        states.len() as u16 - 1
                     })
                 }));
             }
-            table.next.push(row);
             table.accepts.push(dfa.next_eoi_state(&mut cache, state).ok()?.is_match());
         }
         Some(table)

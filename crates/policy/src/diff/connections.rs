@@ -1,6 +1,5 @@
 //! Compares the policies at one destination, for each class of programs and addresses.
 
-use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::rc::Rc;
 
@@ -13,6 +12,7 @@ use super::{Change, Example, Kind, NEW, OLD};
 use crate::address::Class;
 use crate::classes::{Addresses, Budget, Sorter};
 use crate::grant::Grant;
+use crate::hash::{Map, Set};
 use crate::permit::Permit;
 use crate::policy::Policy;
 use crate::request::Sample;
@@ -36,9 +36,9 @@ pub(super) struct Comparison<'p> {
     pub changes: Vec<Change>,
     pub is_complete: bool,
     addresses: Addresses,
-    searched: HashMap<Vec<(Key, [bool; 2])>, Searched>,
+    searched: Map<Vec<(Key, [bool; 2])>, Searched>,
     /// Where in `changes` each one is.
-    known: HashMap<(Kind, String, u16, Vec<String>, String), usize>,
+    known: Map<(Kind, String, u16, Vec<String>, String), usize>,
     steps: i64,
 }
 
@@ -62,8 +62,8 @@ impl<'p> Comparison<'p> {
             changes: Vec::new(),
             is_complete: true,
             addresses: Addresses::default(),
-            searched: HashMap::new(),
-            known: HashMap::new(),
+            searched: Map::default(),
+            known: Map::default(),
             steps: STEPS,
         }
     }
@@ -77,12 +77,12 @@ impl<'p> Comparison<'p> {
         let programs = Programs::new(&grants, &self.meanings, &mut self.sorter);
         let [old, new] = self.policies.map(|policy| {
             let selecting = policy.middlewares.iter().filter(|it| it.selects(&place.to.host));
-            selecting.map(|it| it.meaning().1).collect::<HashSet<_>>()
+            selecting.map(|it| it.meaning().1).collect::<Set<_>>()
         });
         let has_same_middlewares = old == new;
 
         // A mixture of programs is worth a line only for what none of them shows alone.
-        let mut shown = HashSet::new();
+        let mut shown = Set::default();
         let (families, has_all_families) = programs.families(!has_same_middlewares);
         for group in programs.singles.iter().chain(&families) {
             if !has_same_middlewares || programs.is_changed(group) {
@@ -112,8 +112,7 @@ impl<'p> Comparison<'p> {
             let grants = programs.grants(group);
             let connection =
                 |grant: &&Grant| (grant.0.skips_tls, grant.is_declared(), grant.unenforceable().is_some());
-            let [old, new] =
-                grants.each_ref().map(|side| side.iter().map(connection).collect::<HashSet<_>>());
+            let [old, new] = grants.each_ref().map(|side| side.iter().map(connection).collect::<Set<_>>());
             let addresses = self.addresses.examples(&place.to.host, grants.iter().flatten().copied());
             !programs.has_ties
                 && old == new
@@ -130,7 +129,7 @@ impl<'p> Comparison<'p> {
         // Among plain grants, an address can change only if a changed grant admits it.
         let behaviours = grants
             .each_ref()
-            .map(|side| side.iter().map(|grant| self.meanings.of(grant).behaviour).collect::<HashSet<_>>());
+            .map(|side| side.iter().map(|grant| self.meanings.of(grant).behaviour).collect::<Set<_>>());
         let is_changed =
             |grant: &&Grant| behaviours.iter().any(|it| !it.contains(&self.meanings.of(grant).behaviour));
         let changed: Vec<&Grant> = grants.iter().flatten().copied().filter(is_changed).collect();

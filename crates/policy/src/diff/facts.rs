@@ -1,6 +1,6 @@
 //! What a grant means, as numbers that are equal where the meaning is. Names, places and order are left out.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::net::IpAddr;
 
@@ -9,16 +9,17 @@ use ipnet::IpNet;
 use super::live::{Entry, Key, Live, Role};
 use crate::address::Class;
 use crate::grant::{Endpoint, Grant, Rule};
+use crate::hash::Map;
 use crate::inspection::Credentials;
 use crate::program::Binary;
 use crate::rules::{Effect, Matcher, Operation, Protocol, Rules, Selector};
 
 /// Gives equal values one number.
-pub(super) struct Numbers<T>(HashMap<T, u32>);
+pub(super) struct Numbers<T>(Map<T, u32>);
 
 impl<T> Default for Numbers<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(Map::default())
     }
 }
 
@@ -79,8 +80,8 @@ type Behaviour = (Trust, [bool; 3], Option<u32>, BTreeSet<(bool, u32)>);
 /// The facts of the grants of both policies.
 #[derive(Default)]
 pub(super) struct Meanings<'p> {
-    facts: HashMap<*const Endpoint, Facts>,
-    rules: HashMap<*const Rule, u32>,
+    facts: Map<*const Endpoint, Facts>,
+    rules: Map<*const Rule, u32>,
     programs: Numbers<BTreeSet<u32>>,
     binaries: Numbers<&'p Binary>,
     options: Numbers<Options<'p>>,
@@ -156,7 +157,7 @@ impl<'p> Meanings<'p> {
     /// Everything about these grants, old and new, that bears on a request to the address.
     pub fn entries<'g>(&mut self, sides: &[Vec<&'g Grant>; 2], ip: IpAddr, class: Class) -> Vec<Entry<'g>> {
         let mut entries: Vec<Entry> = Vec::new();
-        let mut places: HashMap<Key, usize> = HashMap::new();
+        let mut places: Map<Key, usize> = Map::default();
         for (side, grants) in sides.iter().enumerate() {
             let order = self.ties(grants.iter().copied());
             let order = self.orders.of(order);

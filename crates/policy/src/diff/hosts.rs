@@ -1,5 +1,6 @@
 //! Finds the destinations at which the policies may differ, one for each class of hosts.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::facts::{Meanings, Numbers};
@@ -7,6 +8,7 @@ use super::{Change, Kind};
 use crate::affixes::Affixes;
 use crate::classes::{Budget, Language, Pattern, Sorter};
 use crate::glob::{Glob, Style};
+use crate::hash::Set;
 use crate::host::{Destination, Host, HostError};
 use crate::host_pattern::HostPattern;
 use crate::policy::Policy;
@@ -15,6 +17,7 @@ const STEPS_PER_WILDCARD: i64 = 10_000_000;
 const STEPS: i64 = 50_000_000;
 /// What a wildcard still gets once the others have used up [`STEPS`].
 const LEAST_STEPS: i64 = 5_000;
+const STEPS_PER_PATTERN: usize = 50;
 
 /// A destination that stands for all those which the same patterns match.
 pub(super) struct Place {
@@ -47,13 +50,9 @@ pub(super) fn places(
             everywhere.iter().flatten().filter(|port| one.is_in_middleware || one.ports.contains(port));
         one.changed.extend(ports.collect::<Vec<_>>());
     }
-    let mut index: Affixes<Vec<usize>> = Affixes::default();
-    if named.iter().any(|it| !it.changed.is_empty() && matches!(it.pattern, HostPattern::Wildcard(_))) {
-        let hosts = named.iter().enumerate().filter(|(_, it)| !matches!(it.pattern, HostPattern::Any));
-        hosts.for_each(|(number, it)| index.entry(affixes(it)).push(number));
-    }
+    let index = LazyCell::new(|| Affixes::new(named.iter().map(affixes).collect()));
 
-    let (mut places, mut doubts, mut seen, mut steps) = (Vec::new(), Vec::new(), HashSet::new(), STEPS);
+    let (mut places, mut doubts, mut seen, mut steps) = (Vec::new(), Vec::new(), Set::default(), STEPS);
     for (number, one) in named.iter().enumerate().filter(|(_, it)| !it.changed.is_empty()) {
         let (hosts, is_complete) = match one.pattern {
             HostPattern::Exact(host) => (vec![(host.clone(), one.text.clone())], true),
@@ -115,7 +114,7 @@ fn patterns<'p>(policies: [&'p Policy; 2], meanings: &Meanings) -> Vec<Named<'p>
         }
     }
     let [old, new] =
-        policies.map(|policy| policy.middlewares.iter().map(|it| it.meaning()).collect::<HashSet<_>>());
+        policies.map(|policy| policy.middlewares.iter().map(|it| it.meaning()).collect::<Set<_>>());
     let has_same_middlewares = old == new;
     for ((host, port, ..), _) in sides.into_iter().filter(|(_, on)| *on != [true; 2] || !has_same_middlewares)
     {
@@ -144,17 +143,18 @@ fn unnamed(named: &[Named]) -> Option<Host> {
 fn below(
     wildcard: usize,
     named: &[Named],
-    index: &Affixes<Vec<usize>>,
+    index: &Affixes,
     sorter: &mut Sorter,
     budget: &mut Budget,
 ) -> (Vec<(Host, String)>, bool) {
     let own = &named[wildcard];
     let example = Vec::from_iter(own.pattern.example().map(|host| (host, own.text.clone())));
-    let overlapping: Vec<usize> = index.overlapping(affixes(own)).into_iter().flatten().copied().collect();
+    let overlapping = index.overlapping(affixes(own)).filter(|&it| *named[it].pattern != HostPattern::Any);
+    let overlapping: Vec<usize> = overlapping.take(budget.0 as usize / STEPS_PER_PATTERN + 1).collect();
     if overlapping.len() == 1 && !example.is_empty() {
         return (example, true);
     }
-    if !budget.spend(50 * overlapping.len()) {
+    if !budget.spend(STEPS_PER_PATTERN * overlapping.len()) {
         return (example, false);
     }
     // Backwards, a host pattern is a glob over dotted names, and starts with what its neighbours share.

@@ -1,6 +1,6 @@
 //! Sorts the processes that may connect to a destination by the grants that they get.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use super::facts::{Meanings, Numbers};
 use super::{NEW, OLD};
 use crate::classes::{Budget, Class, Classes, Language, Pattern, Sorter};
 use crate::grant::Grant;
+use crate::hash::{Map, Set};
 use crate::program::Binary;
 
 const STEPS: i64 = 30_000_000;
@@ -74,7 +75,7 @@ impl<'g> Programs<'g> {
         };
         programs.common = programs.without_repeats(programs.common.clone());
 
-        let mut groups = HashMap::from([(programs.key(&Default::default()), 0)]);
+        let mut groups = Map::from_iter([(programs.key(&Default::default()), 0)]);
         programs.singles.push(Group::default());
         for Class { example, owners } in classes.found.into_iter().filter(|class| !class.owners.is_empty()) {
             let positions =
@@ -112,7 +113,7 @@ impl<'g> Programs<'g> {
         if self.grants.iter().any(Vec::is_empty) || !self.grants.iter().flatten().any(restricts) {
             return (Vec::new(), true);
         }
-        let mut seen: HashSet<_> = self.singles.iter().map(|group| self.key(&group.own)).collect();
+        let mut seen: Set<_> = self.singles.iter().map(|group| self.key(&group.own)).collect();
         let mut all: Vec<Group> = self
             .singles
             .iter()
@@ -149,7 +150,7 @@ impl<'g> Programs<'g> {
 
     fn without_repeats(&self, mut positions: [BTreeSet<usize>; 2]) -> [BTreeSet<usize>; 2] {
         for (side, positions) in positions.iter_mut().enumerate() {
-            let mut seen = HashSet::new();
+            let mut seen = Set::default();
             positions.retain(|&position| seen.insert(self.meanings[side][position]));
         }
         positions

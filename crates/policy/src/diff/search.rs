@@ -1,11 +1,11 @@
 //! Tries sample requests on both policies' rules, and names the cause where they disagree.
 
-use std::collections::HashSet;
 use std::net::IpAddr;
 
 use super::live::Live;
 use super::{Kind, NEW, OLD};
 use crate::classes::{Budget, Sorter};
+use crate::hash::Set;
 use crate::host::Destination;
 use crate::inspection::Credentials;
 use crate::permit::Permit;
@@ -32,7 +32,7 @@ pub(super) struct Search<'s> {
     to: &'s Destination,
     ip: IpAddr,
     findings: Vec<Finding>,
-    seen: HashSet<(Kind, String)>,
+    seen: Set<(Kind, String)>,
     doubt: Option<&'static str>,
 }
 
@@ -45,7 +45,7 @@ impl<'s> Search<'s> {
             to,
             ip,
             findings: Vec::new(),
-            seen: HashSet::new(),
+            seen: Set::default(),
             doubt: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Finds endpoints and allow rules that others make pointless. It reports only what it can prove.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::endpoint::Written;
@@ -9,7 +9,7 @@ use crate::affixes::Affixes;
 use crate::diagnostic::Report;
 use crate::glob::Glob;
 use crate::grant::Grant;
-use crate::host_pattern::{HostPattern, Wildcard};
+use crate::host_pattern::HostPattern;
 use crate::program::Binary;
 use crate::rules::{Matcher, Rules, covers};
 use crate::text::quoted;
@@ -18,20 +18,25 @@ use crate::text::quoted;
 const COMPARED: usize = 100;
 
 pub(super) fn warn(endpoints: &[Written], report: &mut Report) {
-    let mut plain: HashMap<&HostPattern, Vec<usize>> = HashMap::new();
-    let mut wildcards: Affixes<BTreeMap<&Wildcard, Vec<usize>>> = Affixes::default();
+    let mut by_host: HashMap<&HostPattern, Vec<usize>> = HashMap::new();
+    let (mut wildcards, mut ends) = (Vec::new(), Vec::new());
     let granting = || endpoints.iter().enumerate().filter(|(_, written)| written.grant.has_programs());
     for (number, Written { grant, .. }) in granting() {
-        match &grant.0.host {
-            HostPattern::Wildcard(it) => wildcards.entry(it.affixes()).entry(it).or_default().push(number),
-            host => plain.entry(host).or_default().push(number),
+        let numbers = by_host.entry(&grant.0.host).or_default();
+        if let (HostPattern::Wildcard(wildcard), []) = (&grant.0.host, &numbers[..]) {
+            wildcards.push(&grant.0.host);
+            ends.push(wildcard.affixes());
         }
+        numbers.push(number);
     }
+    let affixes = Affixes::new(ends);
     for (number, Written { grant, span }) in granting() {
         let host = &grant.0.host;
         let example = host.example().map(|host| host.to_string()).unwrap_or_default();
-        let wider = wildcards.overlapping((&example, &example)).into_iter().flat_map(BTreeMap::values);
-        let lists = plain.get(host).into_iter().chain(wider).chain(plain.get(&HostPattern::Any));
+        let wider =
+            affixes.overlapping((&example, &example)).map(|it| wildcards[it]).filter(|it| *it != host);
+        let lists =
+            [host].into_iter().chain(wider).chain([&HostPattern::Any]).filter_map(|it| by_host.get(it));
         let others = lists.flat_map(|numbers| numbers.iter().take(COMPARED)).take(3 * COMPARED);
         let found = others.filter(|other| **other != number).find_map(|&other| {
             let Written { grant: wide, span } = &endpoints[other];

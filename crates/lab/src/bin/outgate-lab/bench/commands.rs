@@ -25,7 +25,7 @@ struct Size {
 
 const SIZES: [Size; 2] = [
     Size { name: "small", endpoints: 10, approvals: 10, logged: 10, replayed: 100 },
-    Size { name: "large", endpoints: 10_000, approvals: 500, logged: 2_000, replayed: 50_000 },
+    Size { name: "large", endpoints: 10_000, approvals: 300, logged: 2_000, replayed: 50_000 },
 ];
 
 impl Bench {
