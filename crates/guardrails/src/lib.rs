@@ -36,6 +36,8 @@ pub enum Error {
     Read { path: PathBuf, error: io::Error },
     #[error("{} holds no .rego file, so it would guard nothing", .0.display())]
     NoFiles(PathBuf),
+    #[error("{} holds more than {} MiB of guardrails", .0.display(), source::MAX_MIB)]
+    TooLarge(PathBuf),
     /// The message has several lines, and quotes the faulty one.
     #[error("the guardrails in {} do not load. They are Rego v1, as in `deny contains msg if {{ … }}`", path.display())]
     Invalid { path: PathBuf, message: String },

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// More than the parser takes, so that it refuses a file that was cut here.
-const MAX_FILE_BYTES: u64 = 2 << 20;
+/// Of all the files of one source. The parser has its own limits for each.
+pub const MAX_MIB: u64 = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct Source {
@@ -20,14 +20,14 @@ pub struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Source, Error> {
-        let read = |file: &PathBuf| {
+        let (mut files, mut room) = (Vec::new(), MAX_MIB << 20);
+        for file in files_in(path)? {
             let mut text = String::new();
-            File::open(file)
-                .and_then(|opened| opened.take(MAX_FILE_BYTES).read_to_string(&mut text))
-                .map_err(unreadable(file))?;
-            Ok((file.display().to_string(), text.trim_start_matches('\u{feff}').into()))
-        };
-        let files: Vec<_> = files_in(path)?.iter().map(read).collect::<Result<_, _>>()?;
+            let read = File::open(&file).and_then(|opened| opened.take(room + 1).read_to_string(&mut text));
+            let length = read.map_err(unreadable(&file))? as u64;
+            room = room.checked_sub(length).ok_or_else(|| Error::TooLarge(path.into()))?;
+            files.push((file.display().to_string(), text.trim_start_matches('\u{feff}').into()));
+        }
         if files.is_empty() {
             return Err(Error::NoFiles(path.into()));
         }

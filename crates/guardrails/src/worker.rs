@@ -5,16 +5,15 @@ use std::io::{self, BufRead, Write};
 
 use anyhow::{Result, ensure};
 use regorus::{Engine, Value};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::source::Source;
 use crate::{DENY, DENY_FLAGS, check, glob};
 
 pub const WORKER_ARGUMENT: &str = "--guardrail-worker";
 pub const MEMORY_MIB: u64 = 256;
-/// outgate ends a slow worker long before this. It ends one that has outlived outgate.
-const ORPHAN_CPU_SECONDS: u64 = 30;
 const MAX_OBJECTION_BYTES: usize = 2048;
 
 /// The rules that the sources define, or the position of one that does not load and why.
@@ -29,13 +28,10 @@ struct Rules {
 pub fn work() -> io::Result<()> {
     limit(Resource::Core, 0)?;
     limit(Resource::Data, MEMORY_MIB << 20)?;
+    std::thread::Builder::new().spawn(end_with_outgate)?;
     let mut sources: Option<Vec<Rules>> = None;
     for line in io::stdin().lock().lines() {
         let line = line?;
-        limit(
-            Resource::Cpu,
-            clock_gettime(ClockId::ProcessCPUTime).tv_sec.unsigned_abs() + ORPHAN_CPU_SECONDS,
-        )?;
         let answer = match &mut sources {
             Some(sources) => {
                 let (rule, input): (String, Value) = serde_json::from_str(&line)?;
@@ -58,6 +54,12 @@ pub fn work() -> io::Result<()> {
         io::stdout().write_all((answer? + "\n").as_bytes())?;
     }
     Ok(())
+}
+
+/// Also in the middle of an evaluation. `poll` reports a hang-up unasked.
+fn end_with_outgate() {
+    let _ = retry_on_intr(|| poll(&mut [PollFd::new(&io::stdin(), PollFlags::empty())], None));
+    std::process::exit(0);
 }
 
 fn limit(resource: Resource, value: u64) -> io::Result<()> {

@@ -21,8 +21,16 @@ use crate::value::Value;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-/// `posix_spawn` has no portable way to change directory, so a first shell does.
-const IN_ROOT: &CStr = c"cd / && exec /bin/sh -c \"$1\"";
+/// Runs the command in `/`, beside a watcher that ends the whole group when its input ends. Only outgate holds the
+/// other end of that, so this happens however outgate dies.
+const WRAPPER: &CStr = c"
+cd / && exec 3<&0 </dev/null || exit
+{ read -r _ <&3; kill -KILL 0; } >/dev/null &
+/bin/sh -c \"$1\" 3<&-
+status=$?
+kill -KILL $!
+wait
+exit $status";
 
 enum End {
     Exited(Vec<u8>),
@@ -49,7 +57,8 @@ impl Command {
 fn run_within(command: &Command, limit: Duration) -> Result<Value, Problem> {
     let failed = |error: io::Error| Problem::Spawn(error.into());
     let (output, writer) = io::pipe().map_err(failed)?;
-    let child = spawn(command, writer).map_err(failed)?;
+    let (lifeline, _held) = io::pipe().map_err(failed)?;
+    let child = spawn(command, lifeline, writer).map_err(failed)?;
     let end = watch(child, &output, Instant::now() + limit);
     if !matches!(end, Ok(End::Exited(_))) {
         let _ = kill_process_group(child, Signal::KILL);
@@ -65,11 +74,11 @@ fn run_within(command: &Command, limit: Duration) -> Result<Value, Problem> {
 
 /// `std::process::Command` would pass on the caller's blocked signals. In a session of its own, the
 /// command can be ended as a whole, and cannot prompt on the terminal that the sandbox reads.
-fn spawn(command: &Command, stdout: io::PipeWriter) -> io::Result<Pid> {
-    let null = File::options().read(true).write(true).open("/dev/null")?;
+fn spawn(command: &Command, stdin: io::PipeReader, stdout: io::PipeWriter) -> io::Result<Pid> {
+    let null = File::options().write(true).open("/dev/null")?;
     let mut files = PosixSpawnFileActions::init()?;
     files.add_dup2(stdout.as_raw_fd(), 1)?;
-    files.add_dup2(null.as_raw_fd(), 0)?;
+    files.add_dup2(stdin.as_raw_fd(), 0)?;
     files.add_dup2(null.as_raw_fd(), 2)?;
 
     let mut attributes = PosixSpawnAttr::init()?;
@@ -86,7 +95,7 @@ fn spawn(command: &Command, stdout: io::PipeWriter) -> io::Result<Pid> {
         .iter()
         .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
         .collect::<Result<Vec<_>, _>>()?;
-    let arguments = [c"sh", c"-c", IN_ROOT, c"sh", &CString::new(command.line.as_str())?];
+    let arguments = [c"sh", c"-c", WRAPPER, c"sh", &CString::new(command.line.as_str())?];
     let child = posix_spawn("/bin/sh", &files, &attributes, &arguments, &variables)?;
     Pid::from_raw(child.as_raw()).ok_or_else(|| Errno::SRCH.into())
 }
@@ -141,6 +150,16 @@ mod tests {
     fn a_child_that_keeps_the_output_open_is_not_waited_for() {
         let value = run_within(&Command::new("sleep 2 & echo long-enough"), Duration::from_secs(1)).unwrap();
         assert_eq!(value.text(), "long-enough");
+    }
+
+    #[test]
+    fn a_daemon_that_the_command_starts_outlives_it() {
+        let directory = tempfile::tempdir().unwrap();
+        let fifo = directory.path().join("fifo");
+        let line = format!("mkfifo {0}; (sleep 0.2; echo alive > {0}) & echo long-enough", fifo.display());
+        Command::new(&line).run().unwrap();
+        let read = Command::new(&format!("echo still-$(cat {})", fifo.display())).run();
+        assert_eq!(read.unwrap().text(), "still-alive");
     }
 
     #[test]
