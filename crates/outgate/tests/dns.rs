@@ -2,6 +2,7 @@
 
 mod support;
 
+use std::io::{Read, Write};
 use std::time::Duration;
 
 use outgate_lab::{Record, RecordType};
@@ -231,4 +232,42 @@ fn srv_and_txt_queries_go_out_only_for_exact_declared_names() {
     assert_eq!(query(&bed, "SRV", "_mongodb._tcp.db.example.com").allowed(), "27017 node.example.com.\n");
     let kinds: Vec<_> = bed.dns().queries().iter().map(|query| query.kind).collect();
     assert_eq!(kinds, [RecordType::Txt, RecordType::Srv]);
+}
+
+#[test]
+fn a_name_server_that_refuses_is_passed_over_and_a_reply_cut_in_a_record_is_fetched_over_tcp() {
+    let bed = bed_with(&["host: db.example.com, port: 27017"]);
+    bed.overlay("/etc/resolv.conf", "nameserver 10.20.0.53\nnameserver 10.20.0.54\n");
+    let reply = |query: &[u8], flags: &[u8; 2], answers: u8, rest: &[u8]| {
+        [&query[..2], flags, &[0, 1, 0, answers, 0, 0, 0, 0], &query[12..], rest].concat()
+    };
+    const ANSWER: &[u8] = b"\xc0\x0c\0\x10\0\x01\0\0\0\0\0\x06\x05whole";
+    let (refused, truncated) = ((b"\x81\x85", 0, &[][..]), (b"\x83\x80", 1, &ANSWER[..5]));
+    for (address, (flags, answers, rest)) in [("10.20.0.53:53", refused), ("10.20.0.54:53", truncated)] {
+        let (socket, mut query) = (bed.udp(address), [0; 512]);
+        std::thread::spawn(move || {
+            let (length, client) = socket.recv_from(&mut query)?;
+            socket.send_to(&reply(&query[..length], flags, answers, rest), client)
+        });
+    }
+    bed.tcp("10.20.0.54:53", move |mut stream| {
+        let mut query = [0; 512];
+        let length = stream.read(&mut query)?;
+        let whole = reply(&query[2..length], b"\x81\x80", 1, ANSWER);
+        stream.write_all(&[&[0, whole.len() as u8], &whole[..]].concat())
+    });
+    assert_eq!(query(&bed, "TXT", "db.example.com").allowed(), "whole\n");
+}
+
+#[test]
+fn a_query_that_has_gone_out_is_on_record_even_if_the_run_ends_first() {
+    let bed = bed_with(&["host: db.example.com, port: 27017"]);
+    bed.overlay("/etc/resolv.conf", "nameserver 10.20.0.53\n");
+    let silent = bed.udp("10.20.0.53:53");
+    let script = format!("python3 {} TXT db.example.com & read -r _", bed.program("query.py"));
+    let run = bed.sandbox(&[], &["sh", "-c", &script]).start();
+    silent.set_read_timeout(Some(outgate_lab::TIME_LIMIT)).unwrap();
+    silent.recv(&mut [0; 512]).unwrap();
+    run.finish();
+    bed.record().has(&[("dst_endpoint.domain", "db.example.com"), ("dst_endpoint.port", "53")]);
 }

@@ -9,20 +9,20 @@ use std::time::{Duration, Instant};
 use if_addrs::IfAddr;
 use ipnet::IpNet;
 use outgate_policy::{Destination, Grant, Host, Name, Permit};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::timeout;
 
 use crate::lock;
 
 /// How long an answer is used. Every connection is judged afresh all the same.
 const LIFETIME: Duration = Duration::from_secs(1);
-/// With this many names cached, the expired ones are dropped.
+/// At each multiple of this many names cached, the expired ones are dropped.
 const SWEEP_AT: usize = 256;
-/// A lookup takes a thread and cannot be cancelled. Names that the command chose get only this many,
-/// so that a silent name server for them leaves threads for the names in the policy.
-const CHOSEN_AT_ONCE: usize = 32;
+/// A lookup takes one of the runtime's 64 blocking threads, and cannot be cancelled. Names that the command chose and
+/// names in the policy each have a share, so that a silent name server leaves threads for the others and for reloads.
+static CHOSEN: Semaphore = Semaphore::const_new(32);
+static LISTED: Semaphore = Semaphore::const_new(28);
 const MAX_QUEUE_TIME: Duration = Duration::from_secs(10);
-static CHOSEN: Semaphore = Semaphore::const_new(CHOSEN_AT_ONCE);
 
 /// Asks the system resolver, and blocks. Only a permit can cause a lookup.
 pub fn lookup(permit: &Permit) -> io::Result<Vec<IpAddr>> {
@@ -55,8 +55,14 @@ pub fn own_networks() -> io::Result<Vec<IpNet>> {
     networks.collect::<Result<_, _>>().map_err(io::Error::other)
 }
 
-/// A lookup in progress or done. Connections that arrive meanwhile share it.
-type Slot = Arc<OnceCell<(Instant, Result<Arc<[IpAddr]>, String>)>>;
+async fn ask_in_turn(host: Host, share: &'static Semaphore) -> io::Result<Vec<IpAddr>> {
+    let crowded = |_| io::Error::other(format!("could not resolve {host}: too many lookups are waiting"));
+    let place = timeout(MAX_QUEUE_TIME, share.acquire()).await.map_err(crowded)?;
+    tokio::task::spawn_blocking(move || (ask_system(&host), drop(place)).0).await?
+}
+
+/// A lookup in progress or done. Connections that arrive meanwhile share it, and it outlasts those that give up.
+type Slot = Arc<SetOnce<(Instant, Result<Arc<[IpAddr]>, String>)>>;
 
 #[derive(Default)]
 pub struct Resolver {
@@ -66,45 +72,37 @@ pub struct Resolver {
 
 impl Resolver {
     pub async fn addresses(&self, permit: &Permit) -> io::Result<Arc<[IpAddr]>> {
-        self.of(&permit.destination().host, !permit.grants().any(Grant::is_exact)).await
+        let share = if permit.grants().any(Grant::is_exact) { &LISTED } else { &CHOSEN };
+        self.of(&permit.destination().host, share).await
     }
 
     /// The user named the upstream proxy, so it needs no permit.
     pub async fn of_proxy(&self, proxy: &Destination) -> io::Result<Arc<[IpAddr]>> {
-        self.of(&proxy.host, false).await
+        self.of(&proxy.host, &LISTED).await
     }
 
-    async fn of(&self, host: &Host, is_chosen: bool) -> io::Result<Arc<[IpAddr]>> {
+    async fn of(&self, host: &Host, share: &'static Semaphore) -> io::Result<Arc<[IpAddr]>> {
         let Host::Name(name) = host else { return ask_system(host).map(Arc::from) };
-        let slot = self.slot(name);
-        let (_, answer) = slot
-            .get_or_init(async || {
-                let host = host.clone();
-                let Ok(place) = timeout(MAX_QUEUE_TIME, CHOSEN.acquire_many(is_chosen.into())).await else {
-                    return (
-                        Instant::now(),
-                        Err(format!("could not resolve {name}: too many lookups are waiting")),
-                    );
-                };
-                let answer = tokio::task::spawn_blocking(move || (ask_system(&host), drop(place)).0).await;
-                let answer = answer.unwrap_or_else(|error| Err(error.into()));
-                (Instant::now(), answer.map(Arc::from).map_err(|error| error.to_string()))
-            })
-            .await;
-        answer.clone().map_err(io::Error::other)
+        self.slot(name, share).wait().await.1.clone().map_err(io::Error::other)
     }
 
-    fn slot(&self, name: &Name) -> Slot {
+    fn slot(&self, name: &Name, share: &'static Semaphore) -> Slot {
         let is_usable =
             |slot: &Slot| slot.get().is_none_or(|(at, answer)| answer.is_ok() && at.elapsed() < LIFETIME);
         let mut answers = lock(&self.answers);
         if let Some(slot) = answers.get(name).filter(|slot| is_usable(slot)) {
             return slot.clone();
         }
-        if answers.len() >= SWEEP_AT && answers.len().is_multiple_of(SWEEP_AT) {
+        if answers.len().is_multiple_of(SWEEP_AT) {
             answers.retain(|_, slot| is_usable(slot));
         }
-        answers.entry(name.clone()).insert_entry(Slot::default()).get().clone()
+        let slot = answers.entry(name.clone()).insert_entry(Slot::default()).get().clone();
+        let (asking, filled) = (ask_in_turn(Host::Name(name.clone()), share), slot.clone());
+        tokio::spawn(async move {
+            let answer = asking.await.map(Arc::from).map_err(|error| error.to_string());
+            let _ = filled.set((Instant::now(), answer));
+        });
+        slot
     }
 
     pub fn own_networks(&self) -> io::Result<Arc<[IpNet]>> {

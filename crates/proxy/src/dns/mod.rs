@@ -200,6 +200,9 @@ impl Stub {
     }
 
     async fn forward(&self, mut reply: Message, host: Host) -> Message {
+        let unanswered = Verdict::Failed { reason: "the run ended before the resolver answered".into() };
+        let event = Event::new(Arc::default(), Destination { host: host.clone(), port: PORT }, unanswered);
+        let mut record = self.gate.pending(Event { rule: Some(Rule::Flag("dns")), ..event });
         let verdict = match forward::ask(&host, reply.queries[0].query_type).await {
             Ok((code, records)) => {
                 (reply.metadata.response_code, reply.answers) = (code, records);
@@ -210,8 +213,7 @@ impl Stub {
                 Verdict::Failed { reason: format!("no resolver answered the DNS query: {error}") }
             }
         };
-        let event = Event::new(Arc::default(), Destination { host, port: PORT }, verdict);
-        self.gate.audit.record(Event { rule: Some(Rule::Flag("dns")), ..event });
+        record.update(|event| event.verdict = verdict);
         reply
     }
 
