@@ -70,7 +70,8 @@ class Handler(socketserver.BaseRequestHandler):
         if method == "CONNECT":
             # A greeting from the server then shares a packet with the answer.
             greeting = server.recv(1024) if port == 25 else b""
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + greeting)
+            interim, fields = b"HTTP/1.1 100 Continue\r\n\r\n", b"Via: 1.1 mock\r\n" * 200
+            client.sendall(interim + b"HTTP/1.1 200 OK\r\n" + fields + b"\r\n" + greeting)
         else:
             headers.remove(CREDENTIALS)
             line = f"{method} {url.path} HTTP/1.1".encode()

@@ -75,13 +75,18 @@ impl Gate {
                 .flat_map(|value| [b"Proxy-Authorization: ", value.as_bytes(), b"\r\n"].concat()),
         );
         stream.write_all(&[&request[..], b"\r\n"].concat()).await?;
-        // What follows the head is the server's.
-        let head = peek_head(&stream).await?;
-        consume(&stream, head.len())?;
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut response = httparse::Response::new(&mut headers);
-        let status = response.parse(&head).ok().and(response.code);
-        Ok((status.ok_or_else(|| io::Error::other("its answer is not HTTP"))?, stream))
+        loop {
+            // What follows the last head is the server's.
+            let head = peek_head(&stream).await?;
+            consume(&stream, head.len())?;
+            // With no room for headers, parsing stops after the status line.
+            let mut response = httparse::Response::new(&mut []);
+            let _ = response.parse(&head);
+            match response.code.ok_or_else(|| io::Error::other("its answer is not HTTP"))? {
+                100..200 => tokio::task::yield_now().await,
+                status => return Ok((status, stream)),
+            }
+        }
     }
 
     async fn dial_proxy(&self, proxy: &Proxy) -> io::Result<TcpStream> {
