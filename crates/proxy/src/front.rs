@@ -8,7 +8,7 @@ use std::time::Duration;
 use outgate_audit::Actor;
 use outgate_policy::{Destination, Engine};
 use rustix::net::{SendFlags, send};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
@@ -66,9 +66,26 @@ impl Failure {
             );
         };
         let code = if *engine == Engine::Ssrf { "ssrf_denied" } else { "policy_denied" };
-        let body = json!({"error": code, "detail": format!("{what} not permitted by policy"), "reason": reason, "hint": hint});
+        let body = json!({
+            "error": code,
+            "detail": format!("{what} not permitted by policy"),
+            "reason": reason,
+            "hint": hint,
+            "next_steps": next_steps(hint),
+        });
         Failure { status: 403, body: body.to_string() }
     }
+}
+
+/// For a refusal that no proposal could mend, or where there is no advisor.
+pub(crate) fn next_steps(hint: &str) -> Value {
+    let step = match hint {
+        "" => {
+            json!({"action": "inspect_recent_denials", "method": "GET", "url": "http://policy.local/v1/denials?last=10"})
+        }
+        hint => json!({"action": "follow_hint", "hint": hint}),
+    };
+    json!([step])
 }
 
 impl TurnedAway {

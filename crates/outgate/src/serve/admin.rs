@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 use super::listen::Server;
 
 const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD_BYTES: usize = 32 << 10;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub async fn serve(listener: TcpListener, server: Arc<Server>) {
@@ -31,7 +32,10 @@ pub async fn serve(listener: TcpListener, server: Arc<Server>) {
             });
             let _ = tokio::time::timeout(
                 PATIENCE,
-                http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(client), service),
+                http1::Builder::new()
+                    .keep_alive(false)
+                    .max_header_size(MAX_HEAD_BYTES)
+                    .serve_connection(TokioIo::new(client), service),
             )
             .await;
             drop(place);

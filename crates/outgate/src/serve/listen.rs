@@ -88,7 +88,7 @@ impl Server {
             let _ = accepting.await;
             // Closing the listener would reset the connections that the kernel has accepted for it.
             if let Some(listener) = Arc::into_inner(listener).and_then(|listener| listener.into_std().ok()) {
-                while let Ok((client, peer)) = listener.accept() {
+                for (client, peer) in (0..=BACKLOG).map_while(|_| listener.accept().ok()) {
                     let _ = client
                         .set_nonblocking(true)
                         .and_then(|()| TcpStream::from_std(client))

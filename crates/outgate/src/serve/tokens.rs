@@ -1,11 +1,13 @@
 //! A client's tokens, kept in step with their file.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use outgate_policy::MAX_POLICY_BYTES;
 use sha2::{Digest as _, Sha256};
 
 use crate::live::{Version, version};
@@ -14,11 +16,11 @@ use crate::policies::read_file;
 const MIN_TOKEN_BYTES: usize = 16;
 
 /// Only digests are compared, so that it takes the same time whatever a guess has right.
-pub type Digest = [u8; 32];
+type Digest = [u8; 32];
 
 pub struct Tokens {
     file: PathBuf,
-    digests: RwLock<Vec<Digest>>,
+    digests: RwLock<HashSet<Digest>>,
     /// What `digests` was read from. `None` while the file is unusable.
     version: Mutex<Option<Version>>,
 }
@@ -46,7 +48,7 @@ impl Tokens {
             return None;
         }
         let (digests, outcome) =
-            read(&self.file).map_or_else(|error| (Vec::new(), Err(error)), |read| (read, Ok(())));
+            read(&self.file).map_or_else(|error| (HashSet::new(), Err(error)), |read| (read, Ok(())));
         *known = now.filter(|_| outcome.is_ok());
         let mut current = self.digests.write().unwrap_or_else(PoisonError::into_inner);
         (std::mem::replace(&mut *current, digests) != *current).then_some(outcome)
@@ -54,9 +56,15 @@ impl Tokens {
 }
 
 /// One token a line, so that an old and a new one can be valid together.
-fn read(file: &Path) -> Result<Vec<Digest>> {
+fn read(file: &Path) -> Result<HashSet<Digest>> {
     ensure!(file.is_file(), "the token file {} is missing, or is not a regular file", file.display());
     let text = read_file(file).with_context(|| format!("could not read the token in {}", file.display()))?;
+    ensure!(
+        text.len() <= MAX_POLICY_BYTES,
+        "the token file {} is larger than {} MiB",
+        file.display(),
+        MAX_POLICY_BYTES >> 20
+    );
     let text = String::from_utf8_lossy(&text);
     let lines = text.trim_start_matches('\u{feff}').lines();
     let tokens: Vec<_> = lines.map(str::trim).filter(|token| !token.is_empty()).collect();

@@ -134,7 +134,10 @@ fn a_secret_adds_no_rules_but_for_trace_and_grants_no_access() {
         ("PURGE", target, VALUE)
     );
 
-    run(&bed, "", &[], &format!("{BEARER} -X TRACE https://{HOST}")).stdout_has("TRACE would echo").denial();
+    run(&bed, "", &[], &format!("{BEARER} -X TRACE https://{HOST}"))
+        .stdout_has("TRACE would echo")
+        .stdout_has(r#""next_steps":[{"action":"follow_hint","hint":"Use another method."}]"#)
+        .denial();
     let foreign = format!("{BEARER} -H Host:other.example.com https://{HOST}");
     run(&bed, "", &[], &foreign).stdout_has("request_authority_mismatch");
     run(&bed, "", &[], &format!("{BEARER} https://{HOST}:8443")).denied("api.example.com:8443", "policy");

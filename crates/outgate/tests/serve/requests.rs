@@ -89,10 +89,12 @@ fn a_refusal_says_why_to_the_client_and_on_standard_error() {
     let proxy = Proxy::start(&bed, "");
     let (status, mut wire) = proxy.try_tunnel("other.example.com:443", "");
     assert_eq!(status, 403);
-    Record::parse(&wire.rest()).has(&[
+    let refusal = Record::parse(&wire.rest());
+    refusal.has(&[
         ("error", "policy_denied"),
         ("detail", "CONNECT other.example.com:443 not permitted by policy"),
     ]);
+    assert_eq!(refusal.0["next_steps"][0]["hint"], refusal.get("hint"));
     let (status, mut wire) = proxy.try_tunnel("api.example.com:443", "");
     assert_eq!((status, &*Record::parse(&wire.rest()).get("error")), (502, "upstream_unreachable"));
     drop(wire);

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::headers::has_type;
 use super::response_body::ResponseBody;
+use crate::front::next_steps;
 
 const GUARDRAIL: &str = "guardrail_denied";
 
@@ -89,9 +90,11 @@ impl Fault {
     }
 
     pub fn reply(&self) -> Reply {
-        let body =
-            json!({"error": self.code, "detail": self.reason, "message": self.reason}).to_string().into();
-        Reply { status: self.status, content_type: "application/json", body }
+        let mut body = json!({"error": self.code, "detail": self.reason, "message": self.reason});
+        if let Some(hint) = self.hint {
+            body["next_steps"] = next_steps(hint);
+        }
+        Reply { status: self.status, content_type: "application/json", body: body.to_string().into() }
     }
 }
 
