@@ -8,6 +8,7 @@
 mod api;
 mod mapper;
 mod merge;
+mod moot;
 mod proposal;
 mod risk;
 mod session;

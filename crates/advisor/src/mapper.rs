@@ -7,8 +7,7 @@ use outgate_policy::{
     Class, Denial, DenialKind, Destination, Grant, Host, Origin, Policy, Refusal, literal_program,
 };
 
-use crate::api::HOST;
-use crate::{Keys, Wish};
+use crate::{Api, Keys, Wish};
 
 /// Longer paths get no proposal.
 const MAX_BINARY_BYTES: usize = 512;
@@ -45,13 +44,16 @@ pub fn sighting(policy: &Policy, actor: &Actor, to: &Destination, denial: &Denia
 }
 
 /// Likewise for a request, which proposes a method and a path, or a call.
+///
+/// A method that echoes the request gets none, since no rule can allow it where a secret is bound.
 pub fn request_sighting(
     actor: &Actor,
     to: &Destination,
     (ip, class): (IpAddr, Class),
     refusal: &Refusal,
 ) -> Option<Sighting> {
-    let wish = Wish::of(actor, to, vec![refusal.remedy()?])?;
+    let echoes = ["TRACE", "TRACK"].iter().any(|method| refusal.method().eq_ignore_ascii_case(method));
+    let wish = Wish::of(actor, to, vec![refusal.remedy().filter(|_| !echoes)?])?;
     Some(Sighting { wish, private: (class == Class::Private).then_some(ip), approved_for: None })
 }
 
@@ -64,7 +66,7 @@ impl Wish {
 }
 
 pub(crate) fn can_be_reached(host: &Host) -> bool {
-    !host.is_local() && !matches!(host, Host::Name(name) if name.as_str() == HOST)
+    !host.is_local() && !matches!(host, Host::Name(name) if name.as_str() == Api::HOST)
 }
 
 /// A new program gets no more than the programs that an inspected endpoint already serves.

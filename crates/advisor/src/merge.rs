@@ -166,11 +166,12 @@ fn after_last_content(text: &str, end: usize) -> usize {
 /// Gives a file new contents, whole or not at all, keeping its owner and mode and any link to it.
 pub fn replace_file(path: &Path, contents: &str) -> io::Result<()> {
     let real = fs::canonicalize(path)?;
-    let (old, mut draft) =
-        (fs::metadata(&real)?, tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?);
+    let directory = real.parent().unwrap_or(&real);
+    let (old, mut draft) = (fs::metadata(&real)?, tempfile::NamedTempFile::new_in(directory)?);
     draft.write_all(contents.as_bytes())?;
     let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
     draft.as_file().set_permissions(old.permissions())?;
     draft.as_file().sync_all()?;
-    draft.persist(real).map(drop).map_err(|error| error.error)
+    draft.persist(&real)?;
+    fs::File::open(directory)?.sync_all()
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ipnet::IpNet;
-use outgate_policy::{Destination, Grant, Loader, Machine, Origin, Policy, ProgramFile};
+use outgate_policy::{
+    Destination, Executable, Grant, Integrity, Loader, Machine, Origin, Policy, ProgramFile,
+};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -15,7 +17,7 @@ use crate::yaml;
 pub type Keys = Map<String, Value>;
 
 /// What approvals belong to: one project directory with one set of policy files.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub project: PathBuf,
     /// Real paths, sorted.
@@ -147,6 +149,11 @@ impl Wish {
         self.restrictions.is_empty() && policy.grants_for(&self.to).iter().any(inspects)
     }
 
+    /// The program, whose ancestors are not known.
+    pub(crate) fn lineage(&self) -> [Executable; 1] {
+        [Executable { path: self.binary.clone().into(), integrity: Integrity::Fixed }]
+    }
+
     fn body(&self, reach: &Reach) -> Value {
         let endpoint = |restrictions: &Keys| {
             let mut endpoint = Keys::new();
@@ -186,9 +193,8 @@ impl Wish {
     /// What it allows beyond the connection, in a few words.
     pub fn requests(&self) -> String {
         let describe = |keys: &Keys| {
-            let rules = keys.get("rules").and_then(Value::as_array).into_iter().flatten();
-            let words = |rule: &Value| {
-                let values = rule["allow"].as_object().into_iter().flat_map(Keys::values);
+            let words = |allow: &Value| {
+                let values = allow.as_object().into_iter().flat_map(Keys::values);
                 values
                     .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
                     .collect::<Vec<_>>()
@@ -198,11 +204,15 @@ impl Wish {
                 .and_then(Value::as_str)
                 .map(str::to_owned)
                 .into_iter()
-                .chain(rules.map(words))
+                .chain(allow_rules(keys).map(words))
                 .collect::<Vec<_>>()
         };
         self.restrictions.iter().flat_map(describe).collect::<Vec<_>>().join(", ")
     }
+}
+
+pub(crate) fn allow_rules(keys: &Keys) -> impl Iterator<Item = &Value> {
+    keys.get("rules").and_then(Value::as_array).into_iter().flatten().map(|rule| &rule["allow"])
 }
 
 pub(crate) fn digest(text: &str) -> String {

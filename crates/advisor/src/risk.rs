@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
-use outgate_policy::{Executable, Facts, GrantFacts, Host, Integrity, Origin, Policy, RequestFacts};
+use outgate_policy::{Facts, GrantFacts, Host, Origin, Policy, RequestFacts};
 use serde_json::Value;
 
-use crate::{Keys, Reach, Wish};
+use crate::proposal::allow_rules;
+use crate::{Reach, Wish};
 
 /// How a risk starts if it is a guardrail's objection.
 pub const GUARDRAIL: &str = "a guardrail would deny it";
@@ -83,10 +84,6 @@ pub fn risks(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
     risks
 }
 
-fn allow_rules(keys: &Keys) -> impl Iterator<Item = &Value> {
-    keys.get("rules").and_then(Value::as_array).into_iter().flatten().map(|rule| &rule["allow"])
-}
-
 fn is_narrow(allow: &Value) -> bool {
     ["arguments", "query"].iter().any(|key| allow.get(key).is_some())
 }
@@ -103,7 +100,7 @@ fn objections(wish: &Wish, policy: &Policy, private: &[IpAddr]) -> Vec<String> {
     };
     let addresses: Vec<_> =
         private.iter().copied().map(Some).chain(private.is_empty().then_some(None)).collect();
-    let lineage = [Executable { path: wish.binary.clone().into(), integrity: Integrity::Fixed }];
+    let lineage = wish.lineage();
     let requests = wish.restrictions.iter().flat_map(allow_rules).filter_map(|allow| {
         Some(RequestFacts { method: allow["method"].as_str()?, target: allow["path"].as_str()?, calls: &[] })
     });

@@ -66,20 +66,21 @@ impl LivePolicy {
     }
 
     pub fn reload(&self, dry_run: bool) -> Reply {
-        self.reload_some(|_| true, dry_run)
+        self.reload_some(None, dry_run)
     }
 
     pub fn is_stale(&self) -> bool {
         self.is_stale.load(Relaxed)
     }
 
-    fn reload_some(&self, is_wanted: impl Fn(&Path) -> bool, dry_run: bool) -> Reply {
-        let reply = self.try_reload(is_wanted, dry_run);
+    /// `settled` is for a reload that nobody asked for. It does nothing if the files are no longer those versions.
+    fn reload_some(&self, settled: Option<&[Option<Version>]>, dry_run: bool) -> Reply {
+        let reply = self.try_reload(settled, dry_run);
         self.is_stale.store(!reply.is_ok, Relaxed);
         reply
     }
 
-    fn try_reload(&self, is_wanted: impl Fn(&Path) -> bool, dry_run: bool) -> Reply {
+    fn try_reload(&self, settled: Option<&[Option<Version>]>, dry_run: bool) -> Reply {
         let mut current = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut next, mut text) = (current.clone(), String::new());
         let kept = |text: String| Reply {
@@ -87,21 +88,19 @@ impl LivePolicy {
             text: text + "outgate: the policy was not reloaded; the last good one stays in force\n",
         };
         self.is_unread.store(false, Relaxed);
-        for (place, path) in self.files.iter().filter(|(_, path)| is_wanted(path)) {
-            let bytes = match read_file(path).ok().filter(|_| path.is_file()) {
-                Some(bytes) => bytes,
-                None => {
-                    self.is_unread.store(true, Relaxed);
-                    return kept(format!(
-                        "error: could not read the policy {}\n",
-                        inert(&path.to_string_lossy())
-                    ));
-                }
+        for (place, path) in self.files.iter().filter(|(_, path)| settled.is_none() || !self.is_exposed(path))
+        {
+            let Some(bytes) = read_again(path) else {
+                self.is_unread.store(true, Relaxed);
+                return kept(format!(
+                    "error: could not read the policy {}\n",
+                    inert(&path.to_string_lossy())
+                ));
             };
             text += &difference(path, &next.files[*place].1, &bytes);
             next.files[*place].1 = bytes;
         }
-        if next.files == current.files {
+        if next.files == current.files || settled.is_some_and(|settled| settled != self.look()) {
             return Reply { is_ok: true, text: "outgate: the policy is unchanged\n".into() };
         }
         let loaded = next.compile();
@@ -124,24 +123,27 @@ impl LivePolicy {
 
     /// Reloads the files that only the user can have changed.
     pub async fn watch(self: Arc<Self>) {
-        let look = |live: &LivePolicy| live.files.iter().map(|(_, path)| version(path)).collect::<Vec<_>>();
         // The first pass also catches a change between the start and now.
-        let (mut settled, mut previous) = (Vec::new(), look(&self));
+        let (mut settled, mut previous) = (Vec::new(), self.look());
         while !self.files.is_empty() {
             tokio::time::sleep(POLL).await;
-            let now = look(&self);
+            let now = self.look();
             let is_retry = now == settled;
             if now == previous && (!is_retry || self.is_unread.load(Relaxed)) {
                 settled = now.clone();
                 let live = self.clone();
-                let _ = tokio::task::spawn_blocking(move || live.reload_unasked(is_retry)).await;
+                let _ = tokio::task::spawn_blocking(move || live.reload_unasked(&previous, is_retry)).await;
             }
             previous = now;
         }
     }
 
-    fn reload_unasked(&self, is_retry: bool) {
-        let reply = self.reload_some(|path| !self.is_exposed(path), false);
+    fn look(&self) -> Vec<Option<Version>> {
+        self.files.iter().map(|(_, path)| version(path)).collect()
+    }
+
+    fn reload_unasked(&self, settled: &[Option<Version>], is_retry: bool) {
+        let reply = self.reload_some(Some(settled), false);
         match reply.text.lines().last() {
             _ if is_retry && self.is_unread.load(Relaxed) => {}
             _ if !reply.is_ok => self.gate.audit.say(&reply.text),
@@ -159,15 +161,15 @@ impl LivePolicy {
     /// The files that are no longer what is in force.
     pub fn unapplied(&self) -> Vec<&Path> {
         let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
-        let differs = |place: usize, path: &Path| {
-            !path.is_file() || read_file(path).ok().as_ref() != Some(&sources.files[place].1)
-        };
-        self.files
-            .iter()
-            .filter(|(place, path)| differs(*place, path))
-            .map(|(_, path)| path.as_path())
-            .collect()
+        let differs =
+            |(place, path): &&(usize, PathBuf)| read_again(path).as_ref() != Some(&sources.files[*place].1);
+        self.files.iter().filter(differs).map(|(_, path)| path.as_path()).collect()
     }
+}
+
+/// Opening a FIFO that has taken a file's place would block.
+fn read_again(path: &Path) -> Option<Vec<u8>> {
+    path.is_file().then(|| read_file(path).ok())?
 }
 
 pub type Version = (u64, u64, i64, i64);

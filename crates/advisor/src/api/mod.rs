@@ -8,13 +8,15 @@ use std::time::Duration;
 use outgate_audit::{Actor, Audit};
 use outgate_policy::{Origin, Policy, literal_program};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::proposal::digest;
 use crate::store::Report;
 use crate::{Keys, Proposal, Session, Sighting, Status, yaml};
 
-pub const HOST: &str = "policy.local";
 pub const MAX_BODY_BYTES: usize = 64 << 10;
+/// How often a wait looks whether a reload has answered it.
+const POLICY_POLL: Duration = Duration::from_millis(200);
 
 /// A status and a JSON body.
 type Reply = (u16, Value);
@@ -28,7 +30,7 @@ pub struct Api<'a> {
 }
 
 impl Api<'_> {
-    pub const HOST: &'static str = HOST;
+    pub const HOST: &'static str = "policy.local";
 
     pub async fn handle(&self, method: &str, path: &str, query: &str, body: &[u8]) -> Reply {
         let number = |name: &str, default: u64, most: u64| {
@@ -115,11 +117,13 @@ impl Api<'_> {
 
     async fn state(&self, id: &str, wait: Option<Duration>) -> Reply {
         self.session.sync().await;
+        let status = |chunk: &[&Proposal]| status(chunk, &self.session.hooks.policy());
         let is_decided = |proposals: &[Proposal]| {
             chunk(id, proposals).is_none_or(|chunk| status(&chunk) != Status::Pending)
         };
+        let decided = async { while timeout(POLICY_POLL, self.session.until(is_decided)).await.is_err() {} };
         let timed_out = match wait {
-            Some(limit) => tokio::time::timeout(limit, self.session.until(is_decided)).await.is_err(),
+            Some(limit) => timeout(limit, decided).await.is_err(),
             None => false,
         };
         let proposals = self.session.proposals();
@@ -172,17 +176,15 @@ fn real_program(path: &str) -> Option<String> {
 }
 
 fn chunk<'a>(id: &str, proposals: &'a [Proposal]) -> Option<Vec<&'a Proposal>> {
-    id.split('-')
-        .take(256)
-        .map(|id| proposals.iter().find(|proposal| id.parse() == Ok(proposal.id)))
-        .collect()
+    let find = |id: &str| proposals.iter().find(|proposal| id.parse() == Ok(proposal.id));
+    id.splitn(submission::MAX_WISHES, '-').map(find).collect()
 }
 
-/// To the agent, a proposal that waits for its second approval is pending.
-fn status(chunk: &[&Proposal]) -> Status {
+/// To the agent, a proposal that waits for its second approval is pending, and one that the policy allows is approved.
+fn status(chunk: &[&Proposal], policy: &Policy) -> Status {
     if chunk.iter().any(|proposal| proposal.status == Status::Rejected) {
         Status::Rejected
-    } else if chunk.iter().any(|proposal| proposal.status.is_open()) {
+    } else if chunk.iter().any(|proposal| proposal.status.is_open() && !proposal.is_moot(policy)) {
         Status::Pending
     } else {
         Status::Approved

@@ -8,7 +8,7 @@ use crate::{Keys, Reach, Wish};
 
 const MAX_OPERATIONS: usize = 16;
 /// The most hosts times ports times programs in one operation.
-const MAX_WISHES: usize = 16;
+pub const MAX_WISHES: usize = 16;
 const MAX_RULE_BYTES: usize = 8 << 10;
 
 const ENDPOINT_KEYS: [&str; 7] =

@@ -33,7 +33,7 @@ impl Store {
         if ids.len() > 1 && matches!(decision, Decision::Pin(_) | Decision::Declare) {
             return Err(Error::Refused("the second approval is given to one proposal at a time".into()));
         }
-        self.write(true, |connection| {
+        self.write_for_good(|connection| {
             let decide = |&id: &i64| {
                 let mut proposal = get(connection, id)?;
                 if let Some((action, detail)) = apply(&mut proposal, decision).map_err(Error::Refused)? {
@@ -52,17 +52,27 @@ impl Store {
 
     /// Deletes proposals that grant nothing, with their history. They can be proposed again, under a new id.
     pub fn forget(&mut self, ids: &[i64]) -> Result<(), Error> {
-        self.write(true, |connection| {
+        self.write_for_good(|connection| {
             for &id in ids {
                 if get(connection, id)?.reach.is_some() {
                     return Err(Error::Refused(format!("proposal {id} is approved. Revoke it first")));
                 }
                 clear_overflow(connection, id)?;
-                connection.execute("DELETE FROM decisions WHERE proposal = ?", [id])?;
-                connection.execute("DELETE FROM proposals WHERE id = ?", [id])?;
+                rows::delete(connection, id)?;
             }
             Ok(())
         })
+    }
+
+    /// SQLite drops the rest of a damaged write-ahead log without a word, which could undo a revocation. So the
+    /// change moves on to the main file, and the log is emptied. If that fails, the log still has it.
+    fn write_for_good<T>(
+        &mut self,
+        change: impl FnOnce(&Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let result = self.write(true, change)?;
+        let _ = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        Ok(result)
     }
 
     /// Who decided what about a proposal, oldest first.

@@ -68,7 +68,12 @@ impl Store {
                 key,
                 |row| row.get(0),
             )?;
-            let known = select(connection, "scope = ?", [id])?;
+            let mut known = select(connection, "scope = ?", [id])?;
+            if reports.iter().any(|report| !has_room(&known, &report.sighting.wish)) {
+                known
+                    .extract_if(.., |known| known.is_moot(policy))
+                    .try_for_each(|moot| rows::delete(connection, moot.id))?;
+            }
             let mut batch = Batch { connection, scope: id, policy, known, overflow: dropped };
             let recorded = reports.iter().map(|report| batch.record(report)).collect::<Result<_, _>>()?;
             connection.execute(
@@ -159,18 +164,18 @@ fn count(proposal: &mut Proposal, report: &Report) {
         _ => true,
     });
     let has_first_approval = proposal.reach.is_some() || approved_for.is_some();
-    match private {
-        _ if proposal.status == Status::Rejected => {}
-        Some(ip) if has_first_approval => {
-            proposal.status = Status::NeedsAddress;
-            if !proposal.addresses.contains(&ip) {
-                proposal.addresses.drain(..proposal.addresses.len().saturating_sub(MAX_ADDRESSES - 1));
-                proposal.addresses.push(ip);
-            }
-        }
-        // The proposed endpoint that stood for the first approval has left the policy.
-        _ if !has_first_approval && report.count > 0 => proposal.status = Status::Pending,
-        _ => {}
+    if proposal.status == Status::Rejected {
+        return;
+    }
+    if let Some(ip) = private.filter(|ip| !proposal.addresses.contains(ip)) {
+        proposal.addresses.drain(..proposal.addresses.len().saturating_sub(MAX_ADDRESSES - 1));
+        proposal.addresses.push(ip);
+    }
+    if has_first_approval && private.is_some() {
+        proposal.status = Status::NeedsAddress;
+    } else if !has_first_approval && report.count > 0 {
+        // The proposed endpoint that stood for the first approval may have left the policy.
+        proposal.status = Status::Pending;
     }
 }
 

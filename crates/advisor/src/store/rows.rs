@@ -72,6 +72,12 @@ pub fn update(connection: &Connection, proposal: &Proposal) -> Result<()> {
     Ok(())
 }
 
+/// With its history.
+pub fn delete(connection: &Connection, id: i64) -> Result<()> {
+    connection.execute("DELETE FROM decisions WHERE proposal = ?", [id])?;
+    connection.execute("DELETE FROM proposals WHERE id = ?", [id]).map(drop)
+}
+
 pub fn list(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Value>().to_string()
 }

@@ -28,7 +28,7 @@ pub fn export(store: Option<&Store>, flags: &Flags) -> Result<()> {
         scope.project =
             project.canonicalize().with_context(|| format!("could not find {}", project.display()))?;
     }
-    let all = store.map(Store::all).transpose()?.unwrap_or_default();
+    let all = super::all(store)?;
     let (here, elsewhere): (Vec<_>, Vec<_>) =
         all.iter().filter(|proposal| proposal.reach.is_some()).partition(|proposal| proposal.scope == scope);
     all.iter().filter(|proposal| proposal.scope == scope).flat_map(super::superseded).for_each(say);

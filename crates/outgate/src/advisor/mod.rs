@@ -4,15 +4,16 @@ mod export;
 mod review;
 mod show;
 
+use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use ipnet::IpNet;
-use outgate_advisor::{Decision, Error, GUARDRAIL, Proposal, Reach, Status, Store};
+use outgate_advisor::{Decision, Error, GUARDRAIL, Proposal, Reach, Scope, Status, Store};
 use outgate_audit::inert;
-use outgate_policy::{Class, classify, parse_allowed_ip};
+use outgate_policy::{Class, Policy, classify, parse_allowed_ip};
 
 use crate::output::{count, out, say};
 use crate::policies::{Sources, read_file};
@@ -122,8 +123,30 @@ fn act(command: &Command, state: &Path) -> Result<()> {
     Ok(())
 }
 
+/// What a scope's files say now.
+fn policy_of(scope: &Scope) -> Option<Policy> {
+    let files: Vec<_> = scope.policies.iter().filter(|path| path.is_file()).cloned().collect();
+    Sources::read(&files, &[]).ok()?.compile().policy
+}
+
+fn all(store: Option<&Store>) -> Result<Vec<Proposal>, Error> {
+    store.map_or(Ok(Vec::new()), Store::all)
+}
+
+/// Every proposal but the pending ones that their policy files have come to allow.
+fn listed(store: Option<&Store>) -> Result<Vec<Proposal>, Error> {
+    let (mut proposals, mut policies) = (all(store)?, HashMap::new());
+    proposals.retain(|proposal| {
+        proposal.status != Status::Pending || {
+            let policy = policies.entry(proposal.scope.clone()).or_insert_with_key(policy_of);
+            !policy.as_ref().is_some_and(|policy| proposal.is_moot(policy))
+        }
+    });
+    Ok(proposals)
+}
+
 fn pending_here(store: Option<&Store>) -> Result<Vec<i64>> {
-    let (all, project) = (store.map(Store::all).transpose()?.unwrap_or_default(), state::project()?);
+    let (all, project) = (all(store)?, state::project()?);
     let pending =
         all.iter().filter(|proposal| proposal.status == Status::Pending && proposal.scope.project == project);
     match pending.map(|proposal| proposal.id).collect::<Vec<_>>() {
@@ -139,9 +162,7 @@ fn decide(store: &mut Store, state: &Path, ids: &[i64], decision: &Decision) -> 
     let who = format!("{} (uid {})", name.as_deref().unwrap_or("-"), rustix::process::getuid().as_raw());
     for proposal in ids.iter().filter(|_| matches!(decision, Decision::Approve)).map(|&id| store.get(id)) {
         let Proposal { id, wish, scope, .. } = proposal?;
-        let files: Vec<_> = scope.policies.into_iter().filter(|path| path.is_file()).collect();
-        let policy = Sources::read(&files, &[]).ok().and_then(|sources| sources.compile().policy);
-        if policy.is_some_and(|policy| wish.is_outdated(&policy)) {
+        if policy_of(&scope).is_some_and(|policy| wish.is_outdated(&policy)) {
             let reason = format!(
                 "proposal {id} would bypass the request rules that {} has gained since. Let the program try again, and approve the new proposal",
                 wish.to

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::output::{count, json_text, out, say, table};
 
 pub fn list(store: Option<&Store>, as_json: bool) -> Result<()> {
-    let proposals = store.map(Store::all).transpose()?.unwrap_or_default();
+    let proposals = super::listed(store)?;
     if as_json {
         out(json_text(&format!("{:#}\n", proposals.iter().map(to_json).collect::<Value>())));
     } else if proposals.is_empty() {

@@ -50,6 +50,18 @@ fn an_agent_reads_why_proposes_and_waits_for_the_answer() {
 }
 
 #[test]
+fn a_reload_that_allows_the_proposal_ends_the_wait() {
+    let bed = bed();
+    bed.policy(&[]);
+    let mut agent = bed.agent(&[]);
+    propose(&mut agent, r#""host":"public.example.com","port":80"#);
+    agent.begin("curl -s policy.local/v1/proposals/1/wait");
+    bed.policy(&[rule("own", CURL, &["host: public.example.com, port: 80"])]);
+    bed.outgate(&["reload"]).run().success();
+    Record::parse(&agent.result()).has(&[("status", "approved"), ("policy_reloaded", "true")]);
+}
+
+#[test]
 fn an_agent_reads_the_reason_for_a_rejection() {
     let bed = bed();
     let mut agent = bed.agent(&[]);

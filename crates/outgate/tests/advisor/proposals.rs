@@ -63,6 +63,56 @@ fn nothing_is_proposed_that_no_rule_could_allow_or_that_the_user_ruled_out() {
 }
 
 #[test]
+fn a_method_that_would_echo_a_secret_is_not_proposed() {
+    let bed = bed();
+    bed.policy(&[rule("own", CURL, &["host: public.example.com, port: 80, access: read-only"])]);
+    let script = "for method in TRACE track PUT; do curl -s -X $method public.example.com/a; done";
+    let mut outgate = bed.sandbox(&["--secret=KEY@public.example.com,http"], &["sh", "-c", script]);
+    outgate.env("KEY", "long-enough").run().stderr_has("3 denied");
+    assert_eq!(
+        bed.proposals().iter().map(|proposal| proposal.get("requests")).collect::<Vec<_>>(),
+        ["PUT /a"]
+    );
+}
+
+#[test]
+fn a_pending_proposal_is_listed_only_while_the_policy_does_not_allow_it() {
+    let bed = bed();
+    bed.dns().set("api.example.org", &[crate::PUBLIC]);
+    let write = |program, endpoints: &[&str]| {
+        let api = |keys| format!("host: api.example.org, port: 80, {keys}");
+        bed.policy(&[rule("api", CURL, &[&api(endpoints[0])]), rule("more", program, &endpoints[1..])]);
+    };
+    let listed = || -> Vec<_> {
+        bed.proposals().iter().map(|proposal| proposal.get("host") + &proposal.get("requests")).collect()
+    };
+    let (read, other, wildcard) =
+        ("access: read-only", "host: b.example, port: 80", "host: '*.example.com', port: 80");
+    write(CURL, &[read, other]);
+    bed.script_inside(&[], "curl -s -X PUT public.example.com private.example.com api.example.org/a/1");
+    let all = ["public.example.com", "private.example.com", "api.example.orgPUT /a/*"];
+    assert_eq!(listed(), all);
+
+    write(PYTHON, &["rules: [{allow: {method: PUT, path: /b/**}}]", wildcard]);
+    assert_eq!(listed(), all);
+    write(CURL, &["access: read-write", wildcard]);
+    bed.curl("private.example.com").denied("private.example.com:80", "ssrf");
+    assert_eq!(listed(), ["private.example.com"]);
+    write(CURL, &[read, "host: private.example.com, port: 80"]);
+    assert_eq!(listed(), [all[0], all[2]]);
+}
+
+#[test]
+fn proposals_that_the_policy_allows_make_room() {
+    let bed = bed();
+    bed.policy(&[]);
+    bed.curl("n[1-25].example.com");
+    bed.policy(&[rule("own", CURL, &["host: '*.example.com', port: 80"])]);
+    bed.curl("other.example.com:81");
+    assert_eq!(bed.proposals().len(), 1);
+}
+
+#[test]
 fn a_flood_of_names_is_bounded_and_buries_nothing() {
     let bed = bed();
     let mut agent = bed.agent(&["--allow", "private.example.com:80"]);

@@ -56,6 +56,8 @@ fn a_policy_outside_writable_trees_reloads_by_itself() {
     bed.write("../policy.yaml", "version: [");
     agent.0.wait_for_stderr("last good one stays");
     assert!(agent.reaches("private.example.com"));
+    bed.script_outside("mkfifo ../fifo; mv ../fifo ../policy.yaml");
+    agent.0.wait_for_stderr("could not read the policy");
     bed.write("../new.yaml", policy(&["public"]));
     bed.script_outside("mv ../new.yaml ../policy.yaml");
     agent.0.wait_for_stderr("was reloaded");

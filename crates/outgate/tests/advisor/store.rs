@@ -57,13 +57,45 @@ fn a_damaged_newer_or_removed_store_opens_nothing() {
     eventually("the approval to lapse", || (!agent.reaches("public.example.com")).then_some(()));
     agent.0.finish();
 
+    let (cut, scrambled) =
+        (bytes[..bytes.len() / 2].to_vec(), [&bytes[..4096], &vec![7; bytes.len() - 4096]].concat());
     // SQLite keeps the format's number in bytes 60 to 63.
     bytes[63] = 2;
-    for (contents, message) in [(bytes, "Upgrade outgate"), (vec![b'x'; 8192], "not a database")] {
+    for (contents, message) in [
+        (bytes, "Upgrade outgate"),
+        (vec![b'x'; 8192], "not a database"),
+        (Vec::new(), "not a store of outgate's"),
+        (cut, "malformed"),
+        (scrambled, "malformed"),
+    ] {
         bed.write(&path, &contents);
         bed.curl("public.example.com").stderr_has(message).denied("public.example.com:80", "policy");
         bed.advisor("list").exits(1).stderr_has(message);
         assert_eq!(std::fs::read(&path).unwrap(), contents);
+    }
+}
+
+/// A run that is killed leaves the log behind.
+#[test]
+fn a_damaged_write_ahead_log_undoes_no_revocation() {
+    for damage in
+        ["rm $log", "truncate --size 10000 $log", "printf garbage | dd of=$log conv=notrunc bs=1 seek=100"]
+    {
+        let bed = bed();
+        bed.curl("public.example.com");
+        let id = bed.approve("public.example.com");
+        let mut agent = bed.agent(&[]);
+        agent.reaches("before.example.com");
+        bed.proposal("before.example.com", "pending");
+        bed.advisor(&format!("revoke {id}")).success();
+        agent.reaches("after.example.com");
+        bed.proposal("after.example.com", "pending");
+        agent.0.signal(Signal::KILL);
+        agent.0.wait();
+
+        bed.script_outside(&format!("log=$XDG_STATE_HOME/outgate/advisor.db-wal; [ -s $log ]; {damage}"));
+        bed.curl("public.example.com").denied("public.example.com:80", "policy");
+        bed.proposal("public.example.com", "rejected");
     }
 }
 

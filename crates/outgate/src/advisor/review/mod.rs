@@ -14,10 +14,9 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{
     self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers,
 };
-
 use ratatui::crossterm::execute;
 
-use super::{caveats, decide, outcome, show};
+use super::{caveats, decide, listed, outcome, show};
 
 const REFRESH: Duration = Duration::from_millis(200);
 /// A key that comes sooner than this after the selection changed by itself was meant for something else.
@@ -80,7 +79,7 @@ impl Review<'_> {
             if matches!(self.mode, Mode::Browsing) && (now.is_none() || now != version) {
                 store = if now.is_none() { Store::open(self.state)? } else { store };
                 version = store.as_ref().map(Store::version).transpose()?.flatten();
-                self.show(store.as_ref().map(Store::all).transpose()?.unwrap_or_default());
+                self.show(listed(store.as_ref())?);
             }
             terminal.draw(|frame| screen::draw(self, frame))?;
             if !event::poll(REFRESH)? {
