@@ -1,16 +1,19 @@
 //! outgate under load, and with what it relies on failing. No test here measures time.
 #![cfg(feature = "full")]
 
+mod death;
+mod disk;
 mod faults;
+mod limits;
 mod many;
+mod subject;
 #[path = "../support/mod.rs"]
 mod support;
-
-use std::fs;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use crate::subject::{Subject, Way, each_way};
 use crate::support::*;
 
 const HOST: &str = "echo.corp.example.com";
@@ -42,22 +45,4 @@ fn bed() -> Bed {
 
 fn load(mode: &str, count: u64) -> String {
     format!("python3 load.py {mode} {HOST} 7 {count}")
-}
-
-fn descriptors(agent: &Agent) -> usize {
-    fs::read_dir(format!("/proc/{}/fd", agent.0.id())).unwrap().count()
-}
-
-/// outgate's own memory, without the pages of its executable.
-fn kibibytes(agent: &Agent) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", agent.0.id())).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok())
-        .unwrap()
-}
-
-/// Waits until no more descriptors are open than `before`, and the spare sockets and pipes.
-fn settle(agent: &Agent, before: usize) {
-    eventually("the descriptors to be closed", || (descriptors(agent) < before + 100).then_some(()));
 }
