@@ -1,7 +1,6 @@
 //! `outgate serve` beside other standalone proxies. None of them keeps a log.
 
 use outgate_lab::{Run, Side, eventually};
-use rustix::process::Signal;
 
 use super::rig::{self, Peer};
 use super::table::{Row, Target};
@@ -14,11 +13,10 @@ impl Bench {
     pub(super) fn serve(&self) -> Vec<Row> {
         let lab = &self.rig.lab;
         let settings = lab.write("../squid.conf", include_str!("squid.conf"));
-        let proxies = [
-            lab.command("squid")
-                .args(["-N", "-n", &format!("bench{}", std::process::id()), "-f"])
-                .arg(settings)
-                .start(),
+        // Squid leaves its shared memory behind when it is killed, so it gets a `/dev/shm` of its own.
+        let squid = "--dev-bind / / --tmpfs /dev/shm --unshare-pid --die-with-parent squid -N -f";
+        let _proxies = [
+            lab.command("bwrap").args(squid.split(' ')).arg(settings).start(),
             lab.command("outgate").args(["serve", "--policy", "policy.yaml", "--ignore-binaries"]).start(),
         ];
         for (peer, address) in PROXIES {
@@ -54,11 +52,6 @@ impl Bench {
             let (label, samples) =
                 (format!("`serve`: one stream, {direction}"), measure(&[direction, rig::NAME]));
             rows.push(Row::new(&label, "GB/s", &samples, 0.5, Peer::Tinyproxy, Target::AtLeast(3.0)));
-        }
-        // Killed, Squid would leave its shared memory behind.
-        for proxy in proxies {
-            proxy.signal(Signal::TERM);
-            proxy.wait();
         }
         rows
     }
