@@ -125,6 +125,16 @@ fn the_main_job_and_sockets_work() {
 }
 
 #[test]
+fn a_program_of_roots_that_the_user_may_write_stops_matching_once_it_changes() {
+    let bed = Bed::new();
+    bed.http("10.0.1.42:80");
+    bed.root_command("install").args(["-m", "777", CURL, "fetch"]).run().success();
+    bed.policy(&[rule("app", "~/project/fetch", &["host: 10.0.1.42, port: 80"])]);
+    let outcome = bed.script_inside(&[], "./fetch -sS 10.0.1.42; echo >> fetch; ./fetch -sS 10.0.1.42");
+    outcome.stdout_has("hello").denied("10.0.1.42:80", "policy").reason_has("has changed");
+}
+
+#[test]
 fn output_to_a_file_of_roots_can_be_reopened() {
     let root = Roots::new();
     let run = "outgate run -- sh -c 'echo one; echo two > /dev/stderr; echo three > /dev/stdout' > out 2>&1; cat out";

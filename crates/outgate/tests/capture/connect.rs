@@ -1,5 +1,7 @@
 //! `connect` tells the truth, and behaves as it does outside.
 
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+
 use crate::support::*;
 use crate::{HOST, bed, client};
 
@@ -58,6 +60,15 @@ fn signals_threads_and_ipv6_sockets_make_no_difference() {
         assert_eq!(bed.records().len(), 100);
         assert_eq!(client(&bed, kernel, &["mapped"]).allowed(), "x\n");
     }
+}
+
+#[test]
+fn a_thread_that_outlives_the_main_one_connects_where_threads_have_pidfds() {
+    let bed = bed();
+    bed.echo("10.0.1.42:7000");
+    let has_pidfds = pidfd_open(getpid(), PidfdFlags::from_bits_retain(libc::PIDFD_THREAD)).is_ok();
+    let expected = if has_pidfds { "ok\n" } else { "ESRCH\n" };
+    assert_eq!(client(&bed, KERNELS[0], &["after_main_thread"]).allowed(), expected);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn a_programs_name_stays_text() {
 
 #[test]
 fn a_name_or_a_deleted_file_does_not_pose_as_a_listed_program() {
-    let bed = bed_for("~/project/tools/fetch");
+    let bed = bed_for("~/project/tools/*fetch");
     let listed = real_path(bed.project().join("tools/fetch"));
     let poses = [
         format!("bash -c 'exec -a {listed} spare/fetch {FETCH}'"),

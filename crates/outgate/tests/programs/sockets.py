@@ -1,8 +1,10 @@
 """TCP clients and servers that watch closely how a socket behaves: `sockets.py CASE HOST PORT`."""
 
+import ctypes
 import errno
 import hashlib
 import os
+import platform
 import select
 import signal
 import socket
@@ -11,6 +13,7 @@ import struct
 import sys
 import threading
 import time
+from pathlib import Path
 
 case, host, port = sys.argv[1], sys.argv[2], int(sys.argv[3])
 target = (host, port)
@@ -132,6 +135,17 @@ def from_threads() -> None:
     for thread in threads:
         thread.join()
     print(replies.count(b"x"))
+
+
+def after_main_thread() -> None:
+    def connect() -> None:
+        while ") Z " not in Path("/proc/self/stat").read_text():
+            time.sleep(0.01)
+        print(outcome(socket.socket().connect_ex(target)), flush=True)
+        os._exit(0)
+
+    threading.Thread(target=connect).start()
+    ctypes.CDLL(None).syscall(60 if platform.machine() == "x86_64" else 93, 0)  # exit, of one thread
 
 
 def mapped() -> None:

@@ -63,7 +63,7 @@ fn the_state_directory_stays_hidden_when_all_of_home_is_writable() {
             "ls ~/.local/state/outgate/projects",
             "touch ~/.local/state/outgate/x",
             "mv ~/.local ~/other",
-            "ls /.outgate/pin*/*",
+            "find /.outgate -name state | grep .",
         ],
     );
     bed.sandbox(&["--read", &format!("{home}/.local/state/outgate/projects")], &["true"]).run().exits(125);

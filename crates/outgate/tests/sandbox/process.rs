@@ -20,11 +20,14 @@ fn the_command_has_namespaces_of_its_own_and_no_privileges() {
     let list = "cd /proc/self/ns; readlink user net mnt pid ipc uts";
     let (outside, inside) = (bed.script_outside(list), bed.script_inside(&[], list));
     assert_eq!(inside.success().stdout.lines().filter(|line| !outside.contains(line)).count(), 6);
-    let status = bed.inside(&["cat", "/proc/self/status"]);
-    for set in ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"] {
-        status.stdout_has(&format!("{set}:\t0000000000000000"));
+    for kernel in KERNELS {
+        let status =
+            bed.sandbox(&[], &["cat", "/proc/self/status"]).env("OUTGATE_LANDLOCK_ABI", kernel).run();
+        for set in ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"] {
+            status.stdout_has(&format!("{set}:\t0000000000000000"));
+        }
+        status.stdout_has("NoNewPrivs:\t1").stdout_has("Seccomp:\t2").stdout_has("SigBlk:\t0000000000000000");
     }
-    status.stdout_has("NoNewPrivs:\t1").stdout_has("Seccomp:\t2").stdout_has("SigBlk:\t0000000000000000");
 }
 
 #[test]

@@ -159,8 +159,8 @@ impl Attempt {
     async fn join(&mut self) -> io::Result<std::net::TcpStream> {
         let ours = self.sockets.take().await?;
         if !self.is_waiting {
-            // A call that has returned an error, or was interrupted, no longer wants its connection.
-            if !self.call.as_ref().is_some_and(Call::is_waiting) {
+            // A call that has returned an error no longer wants its connection. An interrupted one does.
+            if self.call.is_none() {
                 return Err(Errno::CONNABORTED.into());
             }
             self.start_waiting()?;
