@@ -193,7 +193,7 @@ pub(crate) fn syntax() -> syntax::Config {
 }
 
 /// The glob that matches exactly this text.
-pub fn literal_glob(text: &str) -> String {
+pub(crate) fn literal_glob(text: &str) -> String {
     text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
 }
 

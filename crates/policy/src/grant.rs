@@ -12,6 +12,7 @@ use crate::denial::DenialKind;
 use crate::host_pattern::HostPattern;
 use crate::inspection::{Inspection, Unenforceable};
 use crate::program::{Binary, Executable};
+use crate::request::parse_json;
 use crate::rules::Rules;
 
 /// An endpoint together with its rule's programs. It shares nothing with any other grant's trust.
@@ -65,6 +66,36 @@ impl Origin {
 }
 
 impl Grant {
+    /// Tells it from every other endpoint of the policy.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Tells its rule from every other, also from one with the same key in another file.
+    pub fn rule_id(&self) -> usize {
+        Arc::as_ptr(&self.0.rule).addr()
+    }
+
+    /// The name, address or wildcard. `None` if the endpoint has no host.
+    pub fn host(&self) -> Option<String> {
+        (!matches!(self.0.host, HostPattern::Any)).then(|| self.0.host.to_string())
+    }
+
+    /// Whether it applies where the program is not known.
+    pub fn is_for_every_program(&self) -> bool {
+        self.admits_program(&[])
+    }
+
+    pub fn ports(&self) -> &[u16] {
+        &self.0.ports
+    }
+
+    pub fn allowed_ips(&self) -> Option<Vec<String>> {
+        let allowed = self.0.allowed_ips.as_ref()?;
+        let public = allowed.public.then(|| "public".to_owned());
+        Some(public.into_iter().chain(allowed.ranges.iter().map(ToString::to_string)).collect())
+    }
+
     /// The rule's key, or `--allow`.
     pub fn rule(&self) -> &str {
         &self.0.rule.key
@@ -97,12 +128,21 @@ impl Grant {
     /// An inspected endpoint's keys as written, except `review` and those that give its host, ports,
     /// addresses and origin. Empty for any other endpoint.
     pub fn restrictions(&self) -> Map<String, Value> {
-        let parse = |json| serde_json::from_str(json).expect("the loader wrote this object");
-        self.0.inspection.as_ref().map(|inspection| parse(&inspection.restrictions)).unwrap_or_default()
+        // serde_json's own `Value` gives some keys a meaning, and the keys under `query` are anyone's.
+        match self.0.inspection.as_ref().map(|inspection| parse_json(inspection.restrictions.as_bytes())) {
+            Some(Ok(Value::Object(keys))) => keys,
+            Some(_) => unreachable!("the loader wrote this object"),
+            None => Map::new(),
+        }
     }
 
     pub(crate) fn is_declared(&self) -> bool {
         self.0.origin == Origin::Declared
+    }
+
+    /// Whether it admits every address that is not forbidden.
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.is_declared() && self.is_exact() && self.0.allowed_ips.is_none()
     }
 
     pub(crate) fn rules(&self) -> Option<&Rules> {

@@ -17,7 +17,7 @@ use crate::host_pattern::HostPattern;
 pub(crate) struct Index {
     /// Where each key's entries are. Hosts may share a key, so an entry counts only if its own pattern matches.
     buckets: Map<u64, Range<u32>>,
-    /// Sorted by port within each bucket, and otherwise in the order of loading.
+    /// Sorted by port and rule key within each bucket, and otherwise in the order of loading.
     entries: Vec<(u16, Grant)>,
     shapes: Vec<Shape>,
     hostless: Range<u32>,
@@ -141,7 +141,7 @@ impl Index {
     fn append<'g>(&mut self, grants: impl Iterator<Item = &'g Grant>) -> Range<u32> {
         let start = self.entries.len();
         self.entries.extend(grants.flat_map(|grant| grant.ports().iter().map(|&port| (port, grant.clone()))));
-        self.entries[start..].sort_by_key(|(port, _)| *port);
+        self.entries[start..].sort_by(|a, b| (a.0, a.1.rule()).cmp(&(b.0, b.1.rule())));
         start as u32..self.entries.len() as u32
     }
 

@@ -66,6 +66,11 @@ impl Policy {
         self.rule_count
     }
 
+    /// Every endpoint, in the order in which it was loaded.
+    pub fn grants(&self) -> impl Iterator<Item = &Grant> {
+        self.grants.iter()
+    }
+
     pub fn endpoint_count(&self) -> usize {
         self.grants.len()
     }

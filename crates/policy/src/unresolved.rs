@@ -31,11 +31,10 @@ impl Permit {
     pub fn unresolved(&self, vouched: bool) -> Result<Target, Unresolved> {
         let Host::Name(_) = self.destination().host else { return Err(Unresolved::NeedsAddress) };
         let mut refusal = Unresolved::NeedsAddress;
-        let is_trusted =
-            |grant: &&Grant| grant.is_exact() && grant.is_declared() && grant.0.allowed_ips.is_none();
         let is_public =
             |grant: &&Grant| vouched && grant.admit(ANY_PUBLIC_ADDRESS, Class::Public, &[]).is_ok();
-        let trusted = self.grants().filter(is_trusted).map(|grant| (grant, ANY_ADDRESS, Class::Private));
+        let trusted =
+            self.grants().filter(|it| it.is_trusted()).map(|grant| (grant, ANY_ADDRESS, Class::Private));
         let public = self.grants().filter(is_public).map(|grant| (grant, ANY_PUBLIC_ADDRESS, Class::Public));
         for (grant, ip, class) in trusted.chain(public) {
             let address = (ip, self.destination().port).into();

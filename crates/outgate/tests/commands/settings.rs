@@ -69,7 +69,9 @@ fn nothing_is_picked_up_from_the_project() {
     let bed = bed();
     bed.write("settings.yaml", "defaults: {env: A=project}");
     bed.write("wiki.yaml", "not a policy");
-    bed.write(USER, "defaults: {policy: wiki.yaml}");
+    bed.write("2024", "not a policy");
+    bed.write("../.config/outgate/2024", "version: 1");
+    bed.write(USER, "defaults: {policy: [wiki.yaml, 2024]}");
     assert_eq!(variables(&bed, &[]), "");
 }
 
@@ -82,6 +84,7 @@ fn a_mistake_stops_the_run_and_is_named() {
         ("defaults: {read: {a: b}}", "`read` needs a value"),
         ("policy: a.yaml", "Its sections are `defaults`, `profiles` and `projects`"),
         ("defaults:\n\u{a0} allow: a.example", ":2 has a non-breaking space (U+00A0)"),
+        ("defaults: {read: 1.10}", "as the number 1.1. Put it in quotes"),
         ("projects: {web: {}}", "needs a full path"),
     ] {
         bed.write(USER, text);

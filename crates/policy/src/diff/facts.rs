@@ -101,7 +101,7 @@ impl<'p> Meanings<'p> {
             Some(limit) => {
                 Trust::Listed { public: limit.public, ranges: limit.ranges.iter().copied().collect() }
             }
-            None if grant.is_declared() && grant.is_exact() => Trust::Any,
+            None if grant.is_trusted() => Trust::Any,
             None => Trust::Public,
         };
         let mut has_options = false;

@@ -60,37 +60,27 @@ pub(super) fn check_key(entry: &Entry, report: &mut Report) {
     }
 }
 
+/// One warning for all the endpoints.
 fn warn_of_unenforceable(written: &[Written], report: &mut Report) {
-    let denied = written.iter().filter_map(|one| Some((one, format!(", {}", one.grant.unenforceable()?))));
-    let fixes: BTreeSet<_> = written
-        .iter()
-        .filter_map(|one| one.grant.unenforceable())
-        .map(|what| match what {
-            Unenforceable::SqlRules => "in place of SQL rules, limit the database account",
-            Unenforceable::Provider => {
-                "in place of `credential_binding`, start outgate with `--secret NAME@HOST`"
-            }
-            _ => "remove `tls: skip` from an inspected endpoint",
-        })
-        .collect();
-    warn_of_denied(
-        denied.collect(),
-        "something that outgate cannot enforce",
-        &Vec::from_iter(fixes).join("; "),
-        report,
-    );
-}
-
-/// One warning for all the endpoints, each with a note to follow its line.
-fn warn_of_denied(denied: Vec<(&Written, String)>, what: &str, fix: &str, report: &mut Report) {
+    let denied: Vec<_> = written.iter().filter_map(|one| Some((one, one.grant.unenforceable()?))).collect();
     let Some((first, _)) = denied.first() else { return };
-    let names = denied.iter().map(|(one, note)| {
-        format!("{} (line {}{note})", inert(&one.grant.0.host.to_string(), 80), one.span.line)
+    let fixes = denied.iter().map(|(_, what)| match what {
+        Unenforceable::SqlRules => "in place of SQL rules, limit the database account",
+        Unenforceable::Provider => {
+            "in place of `credential_binding`, start outgate with `--secret NAME@HOST`"
+        }
+        _ => "remove `tls: skip` from an inspected endpoint",
+    });
+    let names = denied.iter().map(|(one, what)| {
+        format!("{} (line {}, {what})", inert(&one.grant.0.host.to_string(), 80), one.span.line)
     });
     let (subject, object) = match denied.len() {
         1 => ("1 endpoint needs".into(), "it"),
         count => (format!("{count} endpoints need"), "them"),
     };
-    let message = format!("{subject} {what}, so connections to {object} are denied: {}", list(names, 8));
-    report.warn_always(first.span, message, fix);
+    let message = format!(
+        "{subject} something that outgate cannot enforce, so connections to {object} are denied: {}",
+        list(names, 8)
+    );
+    report.warn_always(first.span, message, Vec::from_iter(BTreeSet::from_iter(fixes)).join("; "));
 }

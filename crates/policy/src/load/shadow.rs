@@ -95,7 +95,6 @@ fn has_hosts(wide: &HostPattern, narrow: &HostPattern) -> bool {
 }
 
 fn has_addresses(wide: &Grant, narrow: &Grant) -> bool {
-    let is_trusted = |grant: &Grant| grant.is_declared() && grant.is_exact() && grant.0.allowed_ips.is_none();
     let limit = wide.0.allowed_ips.as_ref();
     let has_public = limit.is_none_or(|limit| limit.public);
     let has_range = |range: &ipnet::IpNet| {
@@ -104,10 +103,10 @@ fn has_addresses(wide: &Grant, narrow: &Grant) -> bool {
         (has_public && class(range) == Class::Public)
             || ranges.any(|wide| wide.contains(range) && class(wide) == class(range))
     };
-    is_trusted(wide)
+    wide.is_trusted()
         || match &narrow.0.allowed_ips {
             Some(own) => (has_public || !own.public) && own.ranges.iter().all(has_range),
-            None => has_public && !is_trusted(narrow),
+            None => has_public && !narrow.is_trusted(),
         }
 }
 

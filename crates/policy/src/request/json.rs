@@ -11,7 +11,7 @@ pub(crate) type Flaw = &'static str;
 pub(super) type Object = Map<String, Value>;
 
 /// One value, with no key twice in an object and nothing after it.
-pub(super) fn parse(bytes: &[u8]) -> Result<Value, Flaw> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<Value, Flaw> {
     match serde_json::from_slice(bytes) {
         Ok(Unambiguous(value)) => Ok(value),
         Err(error) if error.classify() == Category::Data => Err("a JSON object has a key twice"),

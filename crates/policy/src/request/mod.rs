@@ -32,7 +32,7 @@ use http::HeaderMap;
 use ipnet::IpNet;
 
 pub use allowed::{Allowed, MAX_MESSAGE_BYTES, Message};
-pub(crate) use json::member;
+pub(crate) use json::{member, parse as parse_json};
 pub(crate) use mcp::{OLDEST as MCP_OLDEST, STATELESS as MCP_STATELESS};
 pub(crate) use recorded::body_for;
 pub use refusal::Refusal;

@@ -1,6 +1,5 @@
 //! Builds the tree from parser events, within fixed limits.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError};
@@ -22,10 +21,10 @@ pub(crate) fn parse<'s>(source: &'s str, report: &mut Report) -> Option<Node<'s>
 
 /// The same for any file. `if_empty` is the message and the fix for one without a document.
 pub(crate) fn parse_or<'s>(source: &'s str, if_empty: (&str, &str), report: &mut Report) -> Option<Node<'s>> {
-    let options = granit_parser::options! { emit_unresolved_aliases: true };
+    let options = granit_parser::options! { emit_unresolved_aliases: true, emit_comments: false };
     let mut builder = Builder::default();
     for event in Parser::new_from_str_with_options(source, options) {
-        let step = event.map_err(|error| syntax_error(&error)).and_then(|(event, place)| {
+        let step = event.map_err(|error| syntax_error(&error, source)).and_then(|(event, place)| {
             let span = Span { end: span_at(&place.end).start, ..span_at(&place.start) };
             builder.step(event, span, report)
         });
@@ -190,14 +189,20 @@ fn mapping<'s>(children: Vec<Node<'s>>, report: &mut Report) -> Value<'s> {
             ),
         }
     }
-    let mut keys: Vec<(&Cow<str>, Span)> = entries.iter().map(|entry| (&entry.key, entry.key_span)).collect();
+    if entries.len() > 1 {
+        report_duplicates(&entries, report);
+    }
+    Value::Map(entries.into())
+}
+
+fn report_duplicates(entries: &[Entry], report: &mut Report) {
+    let mut keys: Vec<(&str, Span)> = entries.iter().map(|entry| (&*entry.key, entry.key_span)).collect();
     keys.sort_by_key(|(key, _)| *key);
     for [(key, earlier), (_, span)] in keys.array_windows().filter(|[a, b]| a.0 == b.0) {
         let fix =
             format!("it is also on line {}; keep one, or start a new list item with `- `", earlier.line);
         report.error(*span, format!("duplicate key {}", quoted(key)), fix);
     }
-    Value::Map(entries.into())
 }
 
 fn span_at(marker: &Marker) -> Span {
@@ -213,10 +218,13 @@ fn too_deep(span: Span) -> Fatal {
     )
 }
 
-fn syntax_error(error: &ScanError) -> Fatal {
+fn syntax_error(error: &ScanError, source: &str) -> Fatal {
     let span = span_at(error.marker());
     let fix = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep(span),
+        _ if source.get(span.start as usize..).is_some_and(|rest| rest.starts_with("```")) => {
+            "delete the lines of backticks that Markdown puts around code"
+        }
         ErrorKind::TabNotAllowed
         | ErrorKind::TabInBlockIndentation
         | ErrorKind::TabInIndentation

@@ -100,3 +100,18 @@ fn a_wholly_forbidden_entry_is_an_error_that_names_it() {
         );
     }
 }
+
+#[test]
+fn the_blocks_of_ianas_special_purpose_registries_have_their_reach() {
+    let unreachable = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.0.170/31 \
+        192.0.2.0/24 192.88.99.2/32 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 ::/127 \
+        64:ff9b:1::/48 100::/64 100:0:0:1::/64 2001::/23 2001:2::/48 2001:10::/28 2001:db8::/32 3fff::/20 5f00::/16 fc00::/7 fe80::/10";
+    let reachable = "192.0.0.9/32 192.0.0.10/32 192.31.196.0/24 192.52.193.0/24 192.175.48.0/24 2001:1::1/128 2001:1::2/128 \
+        2001:1::3/128 2001:3::/32 2001:4:112::/48 2001:20::/28 2001:30::/28 2620:4f:8000::/48";
+    for (blocks, is_public) in [(unreachable, false), (reachable, true)] {
+        for block in blocks.split_whitespace().map(|block| block.parse::<ipnet::IpNet>().unwrap()) {
+            let ends = [block.network(), block.broadcast()].map(|end| classify(end, &[]) == Class::Public);
+            assert_eq!(ends, [is_public; 2], "{block}");
+        }
+    }
+}

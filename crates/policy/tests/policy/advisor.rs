@@ -120,3 +120,11 @@ fn any_public_is_the_last_resort_and_never_dodges_inspection() {
     }
     assert_eq!(refusal(connect(&policy, "new.example", "10.0.0.1")), Some(DenialKind::ProposedToPrivate));
 }
+
+#[test]
+fn a_key_that_serde_json_reserves_is_kept_as_written() {
+    let key = "$serde_json::private::RawValue";
+    let rules = format!("rules: [allow: {{method: GET, path: /, query: {{'{key}': x}}}}]");
+    let policy = policy(&endpoint(&format!("host: a.example, port: 443, {rules}")));
+    assert_eq!(policy.grants().next().unwrap().restrictions()["rules"][0]["allow"]["query"][key], "x");
+}

@@ -27,6 +27,7 @@ fn broken_files() {
         ("version: 1\nmetadata: &a [*a]", "inside its own anchor"),
         ("version: 1\nprocess:\n\trun_as_user: 5", "spaces, not tabs"),
         ("version: 1\nprocess: {", "close each"),
+        ("```yaml\nversion: 1\n```", "delete the lines of backticks"),
         ("version: '1", "close the quotes"),
         ("version: 1\n\0network_policies: {}", "0.yaml:2:1"),
     ] {

@@ -2,21 +2,18 @@
 //!
 //! A setting is the flag of the same name, so each is turned into that flag and parsed like one.
 
-use std::collections::BTreeMap;
+mod file;
+
 use std::env;
 use std::ffi::OsString;
-use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Command;
-use outgate_audit::inert;
-use outgate_policy::{OddSpace, odd_space};
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::output::{err, say, without_secret};
-use crate::policies::read_file;
+use self::file::Section;
+use crate::output::{say, without_secret};
 
 const MACHINE: &str = "/etc/outgate";
 const FILE: &str = "settings.yaml";
@@ -34,18 +31,6 @@ pub struct Flags {
     /// Ignore the settings files
     #[arg(long, conflicts_with = "profile")]
     no_settings: bool,
-}
-
-/// Flags by name, without the dashes.
-type Section = Option<Map<String, Value>>;
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-struct File {
-    defaults: Section,
-    profiles: Option<BTreeMap<String, Section>>,
-    /// By directory.
-    projects: Option<BTreeMap<String, Section>>,
 }
 
 #[derive(Default)]
@@ -77,7 +62,7 @@ impl Settings {
         let (profile, mut known) = (flags.profile.as_deref().or(automatic.as_deref()), Vec::new());
         for directory in directories() {
             let path = directory.join(FILE);
-            let Some(file) = read(&path)? else { continue };
+            let Some(file) = file::read(&path)? else { continue };
             let (run, used) = &definitions();
             let mut add = |name: &str, section: Section, base: &Path, applies: bool| {
                 let added = settings.add(
@@ -165,13 +150,18 @@ impl Settings {
                         self.arguments.retain(|earlier| !(applies && is_this(earlier)));
                         continue;
                     }
-                    Value::String(text) if PATHS.contains(&&*name) => {
-                        Some(expand(text, env::home_dir().as_deref(), base).into_os_string())
+                    Value::String(text) => Some(text.clone()),
+                    // YAML has already turned `1.10` into `1.1`, and `010` into `10.0`.
+                    Value::Number(number) if number.is_f64() => {
+                        bail!("YAML reads a value of `{key}` as the number {number}. Put it in quotes")
                     }
-                    Value::String(text) => Some(text.into()),
-                    Value::Number(number) => Some(number.to_string().into()),
+                    Value::Number(number) => Some(number.to_string()),
                     _ => bail!("`{key}` needs a value as the flag takes it, a list of them, or `true`"),
                 };
+                let text = text.map(|text| match PATHS.contains(&&*name) {
+                    true => expand(&text, env::home_dir().as_deref(), base).into_os_string(),
+                    false => text.into(),
+                });
                 self.governing.extend(
                     text.iter()
                         .map(PathBuf::from)
@@ -196,39 +186,6 @@ impl Settings {
 
 pub fn first_line(error: clap::Error) -> anyhow::Error {
     anyhow!(without_secret(error).to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1))
-}
-
-fn read(path: &Path) -> Result<Option<File>> {
-    let bytes = match read_file(path) {
-        // Under `su`, $HOME may still be another user's.
-        Err(error)
-            if error.kind() == NotFound || !path.starts_with(MACHINE) && path.symlink_metadata().is_err() =>
-        {
-            return Ok(None);
-        }
-        bytes => bytes.with_context(|| format!("could not read {}", path.display()))?,
-    };
-    ensure!(bytes.len() <= 1 << 20, "{} is larger than 1 MiB", path.display());
-    let text = String::from_utf8(bytes)
-        .with_context(|| format!("{} is not UTF-8 text. Save it as UTF-8", path.display()))?;
-    if let Some(OddSpace { line, name, .. }) = odd_space(&text) {
-        bail!(
-            "{}:{line} has {name}, which YAML takes for text. Retype it as an ordinary space",
-            path.display()
-        );
-    }
-    let budget = serde_saphyr::budget! { max_depth: 64, max_events: 50_000, max_total_scalar_bytes: 1 << 20 };
-    let options = serde_saphyr::options! { budget: budget };
-    let file =
-        serde_saphyr::from_str_with_options::<Option<File>>(text.trim_start_matches('\u{feff}'), options)
-            .map_err(|error| {
-                error.to_string().lines().for_each(|line| err(format_args!("{}\n", inert(line))));
-                anyhow!(
-                    "{} does not load. Its sections are `defaults`, `profiles` and `projects`",
-                    path.display()
-                )
-            })?;
-    Ok(Some(file.unwrap_or_default()))
 }
 
 /// A relative path starts at `base`, so that nothing is picked up from the working directory.
