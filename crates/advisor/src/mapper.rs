@@ -10,7 +10,7 @@ use outgate_policy::{
 use crate::{Api, Keys, Wish};
 
 /// Longer paths get no proposal.
-const MAX_BINARY_BYTES: usize = 512;
+pub(crate) const MAX_BINARY_BYTES: usize = 512;
 
 /// One kind of denial that a rule could mend.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

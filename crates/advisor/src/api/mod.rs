@@ -1,18 +1,20 @@
 //! The agent's API, with OpenShell's routes and shapes. It can read and propose, and has no way to approve.
 
+mod describe;
 mod submission;
 
 use std::path::Path;
 use std::time::Duration;
 
 use outgate_audit::{Actor, Audit};
-use outgate_policy::{Origin, Policy, literal_program};
+use outgate_policy::{Policy, literal_program};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use self::describe::describe;
 use crate::proposal::digest;
 use crate::store::Report;
-use crate::{Keys, Proposal, Session, Sighting, Status, yaml};
+use crate::{Proposal, Session, Sighting, Status, Wish, yaml};
 
 pub const MAX_BODY_BYTES: usize = 64 << 10;
 /// How often a wait looks whether a reload has answered it.
@@ -80,7 +82,7 @@ impl Api<'_> {
         };
         let (mut accepted, mut reasons) = (Vec::new(), Vec::new());
         for operation in operations {
-            let report = |mut wish: crate::Wish| {
+            let report = |mut wish: Wish| {
                 wish.binary = real_program(&wish.binary).unwrap_or(wish.binary);
                 let sighting = Sighting { wish, private: None, approved_for: None };
                 Report {
@@ -189,37 +191,4 @@ fn status(chunk: &[&Proposal], policy: &Policy) -> Status {
     } else {
         Status::Approved
     }
-}
-
-/// The network rules in force, as one policy. The files' comments and paths stay outside.
-fn describe(policy: &Policy) -> String {
-    let mut rules: Vec<(String, Value)> = Vec::new();
-    let (mut previous, mut used) = (None, std::collections::HashMap::new());
-    for grant in policy.grants() {
-        let mut endpoint = Keys::new();
-        endpoint.extend(grant.host().map(|host| ("host".into(), host.into())));
-        match grant.ports() {
-            [] => continue,
-            [port] => endpoint.insert("port".into(), json!(port)),
-            ports => endpoint.insert("ports".into(), json!(ports)),
-        };
-        endpoint
-            .extend((grant.origin() == Origin::Proposed).then(|| ("advisor_proposed".into(), true.into())));
-        endpoint.extend(grant.allowed_ips().map(|ranges| ("allowed_ips".into(), ranges.into())));
-        endpoint.extend(grant.restrictions());
-        let rule = Some((grant.rule(), grant.binaries()));
-        if rule != previous {
-            // Files may use the same key.
-            let uses: &mut usize = used.entry(grant.rule()).or_default();
-            *uses += 1;
-            let key = if *uses == 1 { grant.rule().to_owned() } else { format!("{} ({uses})", grant.rule()) };
-            let binaries: Vec<_> = grant.binaries().into_iter().map(|path| json!({"path": path})).collect();
-            rules.push((key, json!({"endpoints": [], "binaries": binaries})));
-            previous = rule;
-        }
-        if let Some(Value::Array(endpoints)) = rules.last_mut().map(|(_, rule)| &mut rule["endpoints"]) {
-            endpoints.push(endpoint.into());
-        }
-    }
-    yaml::policy(&rules)
 }

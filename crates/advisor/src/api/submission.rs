@@ -3,7 +3,7 @@
 use outgate_policy::{Destination, Host, Policy};
 use serde_json::Value;
 
-use crate::mapper::{can_be_reached, restrictions_at};
+use crate::mapper::{MAX_BINARY_BYTES, can_be_reached, restrictions_at};
 use crate::{Keys, Reach, Wish};
 
 const MAX_OPERATIONS: usize = 16;
@@ -91,9 +91,14 @@ fn read_operation(operation: &Value, caller: Option<&str>, policy: &Policy) -> R
 }
 
 fn read_binary(entry: &Value) -> Result<&str, String> {
-    let path =
-        entry.get("path").unwrap_or(entry).as_str().filter(|path| path.starts_with('/') && path.len() <= 512);
-    path.ok_or_else(|| "each entry of `binaries` needs an absolute `path` of 512 bytes at most".into())
+    let path = entry
+        .get("path")
+        .unwrap_or(entry)
+        .as_str()
+        .filter(|path| path.starts_with('/') && path.len() <= MAX_BINARY_BYTES);
+    path.ok_or_else(|| {
+        format!("each entry of `binaries` needs an absolute `path` of {MAX_BINARY_BYTES} bytes at most")
+    })
 }
 
 fn read_destinations(endpoint: &Value) -> Result<Vec<Destination>, String> {

@@ -1,6 +1,7 @@
 //! `outgate advisor`: what a person does with proposals.
 
 mod export;
+mod outcome;
 mod review;
 mod show;
 
@@ -11,12 +12,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use ipnet::IpNet;
-use outgate_advisor::{Decision, Error, GUARDRAIL, Proposal, Reach, Scope, Status, Store};
+use outgate_advisor::{Decision, Error, Proposal, Scope, Status, Store};
 use outgate_audit::inert;
-use outgate_policy::{Class, Policy, classify, parse_allowed_ip};
+use outgate_policy::{Policy, parse_allowed_ip};
 
+use self::outcome::{caveats, outcome};
 use crate::output::{count, out, say};
-use crate::policies::{Sources, read_file};
+use crate::policies::Sources;
 use crate::runs::{self, Request, Run};
 use crate::state;
 
@@ -180,70 +182,4 @@ fn decide(store: &mut Store, state: &Path, ids: &[i64], decision: &Decision) -> 
         .filter(|run| is_affected(run))
         .for_each(|run| _ = run.ask(&Request::Sync, Duration::from_secs(1)));
     Ok(decided)
-}
-
-fn outcome(proposal: &Proposal) -> String {
-    let (id, binary, to) = (proposal.id, &proposal.wish.binary, &proposal.wish.to);
-    match &proposal.reach {
-        None => format!("Proposal {id} is rejected: {binary} may not reach {to} through it."),
-        Some(Reach::Public) => {
-            format!("Proposal {id} is approved: {binary} may reach {to} at public addresses.")
-        }
-        Some(Reach::Pinned(ranges)) => {
-            format!("Proposal {id} is approved: {binary} may reach {to} at {} only.", show::joined(ranges))
-        }
-        Some(Reach::Declared) => {
-            format!(
-                "Proposal {id} is declared: {binary} may reach {to} at any address; it was seen at {}.",
-                show::joined(&proposal.addresses)
-            )
-        }
-    }
-}
-
-/// Why a decision may not have the effect that the user expects.
-fn caveats(after: &Proposal) -> Vec<String> {
-    let mut caveats = Vec::new();
-    if let Some(Reach::Pinned(ranges)) = &after.reach {
-        // A range admits a private address only if it is private from end to end.
-        let is_private = |range: &&IpNet| {
-            [range.network(), range.broadcast()].iter().all(|ip| classify(*ip, &[]) == Class::Private)
-        };
-        let admits = |ip: &&_| {
-            ranges
-                .iter()
-                .filter(|range| is_private(range) || range.prefix_len() == range.max_prefix_len())
-                .any(|range| range.contains(*ip))
-        };
-        caveats.extend(
-            after
-                .addresses
-                .iter()
-                .filter(|ip| !admits(ip))
-                .map(|ip| format!("{ip} stays refused, since no wholly private range of these holds it")),
-        );
-    }
-    let objects = |risk: &&String| match (risk.strip_prefix(GUARDRAIL), &after.reach) {
-        (Some(rest), Some(Reach::Declared)) => rest.starts_with(" if declared"),
-        (Some(rest), Some(Reach::Pinned(_))) => rest.starts_with(" if pinned"),
-        (Some(rest), Some(Reach::Public)) => rest.starts_with(':'),
-        _ => false,
-    };
-    caveats.extend(after.risks.iter().filter(objects).cloned());
-    caveats.extend(superseded(after));
-    caveats
-}
-
-/// The rules that a proposal was exported as, and that say more than it does now.
-fn superseded(proposal: &Proposal) -> Vec<String> {
-    let current = proposal.reach.as_ref().map(|_| proposal.rule().0);
-    let of_file = |path: &PathBuf| {
-        let text = String::from_utf8_lossy(&read_file(path).unwrap_or_default()).into_owned();
-        let stale =
-            proposal.wish.exported_in(&text).into_iter().filter(|key| Some(*key) != current.as_deref());
-        stale
-            .map(|key| format!("{} still holds the exported rule {key}. Remove it there too", path.display()))
-            .collect::<Vec<_>>()
-    };
-    proposal.scope.policies.iter().filter(|path| path.is_file()).flat_map(of_file).collect()
 }

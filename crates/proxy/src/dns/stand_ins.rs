@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 use outgate_policy::Host;
 
 /// How many names are remembered, besides those that the policy declares.
-pub const CAPACITY: usize = 32_768;
+const CAPACITY: usize = 32_768;
 
 /// What a program meant by an address.
 #[derive(Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use outgate_advisor::{Decision, Error, Proposal, Status, Store};
+use outgate_advisor::{Decision, Proposal, Status, Store};
 use outgate_policy::parse_allowed_ip;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{
@@ -105,19 +105,11 @@ impl Review<'_> {
                 (self.press(key.code), &self.selected, &mut store)
             {
                 let is_unchanged = store.get(before.id).is_ok_and(|now| essence(&now) == essence(before));
-                let changed = || {
-                    Err(Error::Refused(format!(
-                        "Proposal {} has changed, so nothing was decided.",
-                        before.id
-                    )))
-                };
-                self.message = match if is_unchanged {
-                    decide(store, self.state, &[before.id], &decision)
-                } else {
-                    changed()
-                } {
-                    Ok(after) => [vec![outcome(&after[0])], caveats(&after[0])].concat().join(" "),
-                    Err(error) => error.to_string(),
+                self.message = match is_unchanged.then(|| decide(store, self.state, &[before.id], &decision))
+                {
+                    Some(Ok(after)) => [vec![outcome(&after[0])], caveats(&after[0])].concat().join(" "),
+                    Some(Err(error)) => error.to_string(),
+                    None => format!("Proposal {} has changed, so nothing was decided.", before.id),
                 };
                 version = None;
             }
