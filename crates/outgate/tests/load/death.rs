@@ -83,19 +83,25 @@ fn killed_at_any_moment_it_leaves_nothing_running_and_starts_again() {
     let bed = bed();
     let script =
         format!("setsid sleep 600 & {} & python3 load.py storm example.com 7 5000", load("churn", 5000));
+    bed.curl("kept.example.org");
+    bed.approve("kept.example.org");
+    let witness = bed.agent(&[]);
+    assert!(runs_anywhere(&bed, witness.0.id()));
+    witness.0.finish();
     for moment in 0..20 {
         let run = bed.sandbox(&[], &["sh", "-c", &script]).start();
         std::thread::sleep(std::time::Duration::from_millis(moment * moment));
         run.signal(Signal::KILL);
         run.wait();
-        eventually("every process to end", || (!runs_anywhere(&bed)).then_some(()));
+        eventually("every process to end", || (!runs_anywhere(&bed, 0)).then_some(()));
     }
-    assert!(!bed.proposals().is_empty());
+    bed.proposal("kept.example.org", "approved");
     assert_eq!(bed.script_inside(&[], &load("churn", 10)).allowed(), "10\n");
 }
 
-/// Whether any process works in the bed's project.
-fn runs_anywhere(bed: &Bed) -> bool {
-    let mut processes = fs::read_dir("/proc").unwrap().flatten();
+/// Whether any process but this one works in the bed's project.
+fn runs_anywhere(bed: &Bed, except: u32) -> bool {
+    let mut processes =
+        fs::read_dir("/proc").unwrap().flatten().filter(|process| process.file_name() != *except.to_string());
     processes.any(|process| fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == bed.project()))
 }
