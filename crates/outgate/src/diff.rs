@@ -44,7 +44,12 @@ pub fn diff(flags: &Flags) -> Result<u8> {
         Sources::read(&files, &flags.allow)?.with_presets(&flags.presets)
     };
     let (old, new) = (sources(&flags.old)?, sources(&flags.new)?);
-    let diff = compare(&without_warnings(&old)?, &new.load()?)?;
+    let (old, new) = std::thread::scope(|scope| {
+        let old = scope.spawn(|| without_warnings(&old));
+        let new = new.load();
+        (old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), new)
+    });
+    let diff = compare(&old?, &new?)?;
     if flags.json {
         let changes: Vec<_> = diff.changes.iter().map(to_json).collect();
         out_json(&json!({"verdict": verdict(&diff), "changes": changes}));

@@ -134,7 +134,8 @@ fn public_suffix(name: &str) -> Option<&str> {
 
 /// Reads one byte past the limit at most, which is enough for the loader to refuse the file.
 pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    // Room for a usual file saves the small reads that would grow the buffer.
+    let mut bytes = Vec::with_capacity(16 << 10);
     File::open(path)?.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

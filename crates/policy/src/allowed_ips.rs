@@ -9,14 +9,34 @@ use crate::address::{Class, classify_range};
 use crate::denial::DenialKind;
 use crate::text::list;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct AllowedIps {
     /// The word `public` is listed.
     pub public: bool,
+    /// As they are written, without host bits.
     pub ranges: Vec<IpNet>,
+    sorted: Vec<IpNet>,
+    /// The lengths of their prefixes, sorted.
+    lengths: Vec<u8>,
 }
 
 impl AllowedIps {
+    pub fn new(public: bool, ranges: Vec<IpNet>) -> Self {
+        let (mut sorted, mut lengths) =
+            (ranges.clone(), Vec::from_iter(ranges.iter().map(IpNet::prefix_len)));
+        sorted.sort_unstable();
+        lengths.sort_unstable();
+        lengths.dedup();
+        Self { public, ranges, sorted, lengths }
+    }
+
+    /// The ranges that hold the address, widest first.
+    pub fn holding(&self, ip: IpAddr) -> impl Iterator<Item = IpNet> {
+        let around =
+            self.lengths.iter().filter_map(move |&length| Some(IpNet::new(ip, length).ok()?.trunc()));
+        around.filter(|range| self.sorted.binary_search(range).is_ok())
+    }
+
     /// Reads an address or a CIDR range, keeping any host bits. A mapped IPv4 range becomes IPv4.
     pub fn parse_range(text: &str) -> Option<IpNet> {
         let Some((ip, length)) = text.split_once('/') else {
@@ -36,7 +56,7 @@ impl AllowedIps {
         }
         let mut refusal =
             if self.ranges.is_empty() { DenialKind::PublicOnly } else { DenialKind::OutsideAllowedIps };
-        for &range in self.ranges.iter().filter(|range| range.contains(&ip)) {
+        for range in self.holding(ip) {
             if class == Class::Public || classify_range(range, own) != Class::Public {
                 return Ok(());
             }

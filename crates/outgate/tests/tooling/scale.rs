@@ -40,3 +40,29 @@ fn each_command_answers() {
         outgate(&bed, command).success().stdout_has(printed);
     }
 }
+
+/// Any of these would take minutes if its parts were compared pair by pair.
+#[test]
+fn long_lists_and_wildcards_with_the_same_ends_are_reviewed() {
+    let bed = Bed::new();
+    let list = |item: fn(usize) -> String| (0..30_000).map(item).collect::<Vec<_>>().join(", ");
+    let ranges = format!(
+        "host: a.example, port: 1, allowed_ips: [{}]",
+        list(|n| format!("10.0.{}.{}", n / 256, n % 256))
+    );
+    let programs = |key, item| {
+        format!("  {key}: {{binaries: [{}], endpoints: [{{host: b.example, port: 1}}]}}\n", list(item))
+    };
+    let wildcards: Vec<_> = (0..2_000).map(|n| format!("host: 'a.*.t{n}.*.example.com', port: 1")).collect();
+    bed.write("empty.yaml", "version: 1");
+    bed.policy(&[
+        rule("ranges", CURL, &[&ranges]),
+        rule("wildcards", CURL, &wildcards.iter().map(String::as_str).collect::<Vec<_>>()),
+        programs("up", |n| format!("/a{n}")),
+        programs("down", |n| format!("/a{}", 29_999 - n)),
+    ]);
+    outgate(&bed, "check policy.yaml").success().stdout_has("2003 endpoints");
+    outgate(&bed, "diff --fail-on-widen empty.yaml policy.yaml")
+        .exits(1)
+        .stdout_has("a.*.t1999.*.example.com:1");
+}

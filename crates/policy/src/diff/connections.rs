@@ -255,7 +255,7 @@ impl Attempt<'_> {
         }
         let limit =
             grant.0.allowed_ips.as_ref().filter(|limit| !(limit.public && self.class == Class::Public));
-        if let Some(range) = limit.iter().flat_map(|it| &it.ranges).filter(|it| it.contains(&self.ip)).max() {
+        if let Some(range) = limit.and_then(|it| it.holding(self.ip).last()) {
             change.addresses = [format!("{} in {range}", self.class.as_str())].into();
         }
         change

@@ -176,11 +176,11 @@ fn read_allowed_ips(fields: &Fields, report: &mut Report) -> Option<AllowedIps> 
         );
         return None;
     }
-    let mut allowed = AllowedIps::default();
+    let (mut public, mut ranges) = (false, Vec::new());
     for node in entry.value.items(report) {
         let Some(text) = node.text(report) else { continue };
         if text.eq_ignore_ascii_case("public") {
-            allowed.public = true;
+            public = true;
             continue;
         }
         let range = match checked_range(text) {
@@ -195,9 +195,9 @@ fn read_allowed_ips(fields: &Fields, report: &mut Report) -> Option<AllowedIps> 
                 format!("write `{}` for the range, or `{}` for the one address", range.trunc(), range.addr());
             report.warn(node.span, format!("{} covers all of {}", quoted(text), range.trunc()), fix);
         }
-        allowed.ranges.push(range.trunc());
+        ranges.push(range.trunc());
     }
-    Some(allowed)
+    Some(AllowedIps::new(public, ranges))
 }
 
 /// Reads one address or range as `allowed_ips` does, and clears its host bits. The word `public` is no range.

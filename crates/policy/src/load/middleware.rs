@@ -131,21 +131,21 @@ fn check_skipped_tls(middleware: &Middleware, endpoints: &[Written], report: &mu
         .filter_map(HostPattern::example)
         .filter(|host| middleware.selects(host))
         .collect();
-    for written in endpoints.iter().filter(|written| written.grant.0.skips_tls) {
+    let mut unread = endpoints.iter().filter(|written| written.grant.0.skips_tls).filter(|written| {
         let pattern = &written.grant.0.host;
-        if selected.iter().any(|host| pattern.matches(host))
+        selected.iter().any(|host| pattern.matches(host))
             || pattern.example().is_some_and(|host| middleware.selects(&host))
-        {
-            let message = format!(
-                "middleware {} must read this endpoint's traffic, which `tls: skip` prevents",
-                quoted(&middleware.key)
-            );
-            let fix = "remove `tls: skip`, or add the host to the middleware's `exclude`";
-            if middleware.fails_closed {
-                report.error(written.span, message, fix);
-            } else {
-                report.warn_always(written.span, format!("{message}, so its connections are denied"), fix);
-            }
-        }
+    });
+    let message = format!(
+        "middleware {} must read this endpoint's traffic, which `tls: skip` prevents",
+        quoted(&middleware.key)
+    );
+    let fix = "remove `tls: skip`, or add the host to the middleware's `exclude`";
+    if middleware.fails_closed {
+        unread.for_each(|written| report.error(written.span, &message, fix));
+    } else if let Some(first) = unread.next() {
+        let lines = list(unread.map(|written| format!("line {}", written.span.line)), 8);
+        let others = if lines.is_empty() { lines } else { format!(", as are those of {lines}") };
+        report.warn_always(first.span, format!("{message}, so its connections are denied{others}"), fix);
     }
 }

@@ -27,6 +27,9 @@ pub(super) fn read(
     skips_tls: bool,
     report: &mut Report,
 ) -> Option<Box<Inspection>> {
+    if fields.has_only(&restrictions::PLACE_KEYS) {
+        return None;
+    }
     let written = fields.choice("protocol", schema::PROTOCOLS, report);
     let access = fields.choice("access", schema::ACCESSES, report);
     let restricts = fields.used("rules").is_some() || access.is_some_and(|access| access != "full");

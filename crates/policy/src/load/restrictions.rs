@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json};
 use crate::yaml::{Entry, Node, Value};
 
 /// They say where an endpoint leads and who wrote it.
-const PLACE_KEYS: [&str; 5] = ["host", "port", "ports", "allowed_ips", "advisor_proposed"];
+pub(super) const PLACE_KEYS: [&str; 5] = ["host", "port", "ports", "allowed_ips", "advisor_proposed"];
 
 /// What kind of mapping a node is or holds.
 #[derive(Clone, Copy, PartialEq)]

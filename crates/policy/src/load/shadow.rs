@@ -63,12 +63,10 @@ fn shadows(wide: &Grant, narrow: &Grant) -> Option<(&'static str, &'static str)>
     );
     let (outer, inner) = (&*wide.0, &*narrow.0);
     let has_programs = || {
+        let (wide, narrow) = (&outer.rule.binaries, &inner.rule.binaries);
         Arc::ptr_eq(&outer.rule, &inner.rule)
-            || inner
-                .rule
-                .binaries
-                .iter()
-                .all(|it| outer.rule.binaries.iter().any(|wide| has_program(wide, it)))
+            || wide == narrow
+            || narrow.iter().all(|it| wide.iter().take(COMPARED).any(|wide| has_program(wide, it)))
     };
     let how = match (wide.rules(), narrow.rules()) {
         _ if wide.unenforceable().is_some() || outer.skips_tls != inner.skips_tls => return None,

@@ -110,7 +110,7 @@ impl<'s> Builder<'s> {
             Event::SequenceStart { .. } | Event::MappingStart { .. } => {
                 let size = Size { nodes: 1, bytes: 0, height: 1 };
                 self.count(size, span)?;
-                self.open.push(Open { span, anchor, children: Vec::new(), size });
+                self.open.push(Open { span, anchor, children: Vec::with_capacity(8), size });
                 return Ok(());
             }
             Event::SequenceEnd { .. } => return self.close(|children| Value::List(children.into())),

@@ -132,6 +132,10 @@ impl<'n> Fields<'n> {
         self.entries.iter().find(|(name, _)| *name == key).map(|(_, entry)| *entry)
     }
 
+    pub fn has_only(&self, keys: &[&str]) -> bool {
+        self.entries.iter().all(|(name, _)| keys.contains(name))
+    }
+
     /// The value. Null and the empty string count as absent.
     pub fn get(&self, key: &str) -> Option<&'n Node<'n>> {
         let value = &self.entry(key)?.value;

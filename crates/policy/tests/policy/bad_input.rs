@@ -97,6 +97,14 @@ fn diagnostics_are_bounded() {
     let loaded = load(format!("version: 1\n{keys}"));
     assert_eq!(loaded.diagnostics.len(), 51);
     assert_eq!(loaded.diagnostics[50].message(), "and 4950 more errors in 0.yaml");
+
+    let unread = "host: a.example, port: 1, tls: skip";
+    let options = "middleware: openshell/regex, on_error: fail_open, on_uninspectable: deny";
+    let middleware = format!("network_middlewares: {{m: {{{options}, endpoints: {{include: ['*']}}}}}}");
+    let [only] = &load(endpoint(&[unread; 100].join("}\n      - {")) + &middleware).diagnostics[..] else {
+        panic!("one warning stands for all the endpoints")
+    };
+    assert!(only.message().ends_with("line 13 and 91 more"), "{only}");
 }
 
 #[test]
