@@ -138,10 +138,12 @@ def from_threads() -> None:
 
 
 def after_main_thread() -> None:
+    address = (socket.gethostbyname(host), port)
+
     def connect() -> None:
         while ") Z " not in Path("/proc/self/stat").read_text():
             time.sleep(0.01)
-        print(outcome(socket.socket().connect_ex(target)), flush=True)
+        print(outcome(socket.socket().connect_ex(address)), flush=True)
         os._exit(0)
 
     threading.Thread(target=connect).start()

@@ -132,7 +132,7 @@ fn links_left_in_the_private_home_do_not_redirect_mounts() {
 #[test]
 fn a_link_that_the_sandbox_could_have_planted_grants_nothing() {
     let bed = Bed::new();
-    bed.write("../.ssh/id_ed25519", "secret");
+    bed.write_with_mode("../.ssh/id_ed25519", "secret", 0o700);
     bed.script_inside(&[], "ln -s ~/.ssh data; mkdir bin; ln -s ~/.ssh/id_ed25519 bin/tool").success();
     bed.script_inside(&["--read", "data"], "true").exits(125).stderr_has("symbolic link");
     let path = format!("{0}/bin:{0}/data:{1}", bed.project().display(), bed.path());
