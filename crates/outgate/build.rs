@@ -1,8 +1,28 @@
-//! Links the unwinder into the binary, since loading it as a shared library slows every start.
+//! Links the binary so that it starts quickly. Nothing here changes what it does.
 
-fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    if std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|library| library == "gnu") {
+use std::path::Path;
+use std::{env, fs, io};
+
+/// The functions that `run` enters on its way to an idle sandbox. `scripts/order` lists them again.
+const ORDER: &str = include_str!("start.order");
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-changed=start.order");
+    let variable = |name| env::var(name).unwrap_or_default();
+    // The unwinder would be one more shared library to load.
+    if variable("CARGO_CFG_TARGET_ENV") == "gnu" {
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
+    // Side by side, those functions take a fraction of the page faults and of the resident memory. A linker of
+    // the user's choice, such as mold, may not read the script.
+    let is_default_linker =
+        variable("RUSTC_LINKER").is_empty() && !variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
+    if variable("PROFILE") == "release" && is_default_linker {
+        let sections: String =
+            ORDER.lines().map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")).collect();
+        let script = Path::new(&variable("OUT_DIR")).join("start.ld");
+        fs::write(&script, format!("SECTIONS {{ .text.start : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    }
+    Ok(())
 }

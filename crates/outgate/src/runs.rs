@@ -176,6 +176,8 @@ impl Write for BoundedLog {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         if self.size >= LOG_BYTES {
             (self.file, self.size) = (None, 0);
+            // ext4 takes a rename over a file as the sign to write the new one out at once.
+            let _ = fs::remove_file(&self.old);
             fs::rename(&self.current, &self.old)?;
         }
         let file = match &mut self.file {

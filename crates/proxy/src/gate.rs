@@ -35,7 +35,7 @@ pub struct Gate {
 pub struct Upstream {
     pub(crate) stream: TcpStream,
     /// What was judged, unless the user opened the way with a flag.
-    pub(crate) judged: Option<Judged>,
+    pub(crate) judged: Option<Arc<Judged>>,
 }
 
 /// What a refused connection's error holds.
@@ -114,7 +114,9 @@ impl Gate {
 
     /// Judges, resolves, judges each address and dials. The outcome is recorded, whatever it is.
     pub async fn open(&self, actor: Arc<Actor>, to: Destination) -> io::Result<Upstream> {
-        self.open_judged(actor, to).await.map(|(stream, judged)| Upstream { stream, judged: Some(judged) })
+        self.open_judged(actor, to)
+            .await
+            .map(|(stream, judged)| Upstream { stream, judged: Some(judged.into()) })
     }
 
     pub(crate) async fn open_judged(

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 
 use outgate_audit::{Actor, Event, Verdict};
@@ -43,9 +44,8 @@ impl Gate {
             }
             server_name.get().map_or(Ok(()), |name| self.check_server_name(policy, judged, name))
         };
-        self.relay
-            .join_checked(client, server, Some(&check), self.patience, self.revoked(judged, still_allowed))
-            .await;
+        let revoked = pin!(self.revoked(judged, still_allowed));
+        self.relay.join_checked(client, server, Some(&check), self.patience, revoked).await;
     }
 
     /// The connection's permit under this policy.

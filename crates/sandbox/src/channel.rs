@@ -46,6 +46,8 @@ kinds! {
     FromTerminal,
     /// To init: make TCP sockets of family `value`. From init: here they are.
     Sockets,
+    /// From init: the files to fill.
+    Files,
     /// From init: the command is confined, and here are the descriptors to supervise it with.
     Ready,
     /// From init: a step failed with errno `value`.
@@ -93,8 +95,8 @@ impl Channel {
         transmit(self.as_fd(), kind, value, &[], &[])
     }
 
-    pub fn send_descriptors(&self, kind: Kind, value: i32, descriptors: &[BorrowedFd]) -> io::Result<()> {
-        transmit(self.as_fd(), kind, value, &[], descriptors)
+    pub fn send_descriptors(&self, kind: Kind, value: i32, descriptors: &[impl AsFd]) -> io::Result<()> {
+        transmit(self.as_fd(), kind, value, &[], &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())
     }
 
     pub fn send_error(&self, error: &Error) -> io::Result<()> {

@@ -1,21 +1,23 @@
 //! The supervisor's half of starting a sandbox.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, PipeWriter, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::thread::{SecureComputingMode, secure_computing_mode};
 use serde::{Deserialize, Serialize};
 
 use crate::capture::{Capture, InnerSockets, Surroundings};
-use crate::channel::{Channel, Kind};
+use crate::channel::{Channel, Kind, Message};
 use crate::error::{During, Error, Step};
-use crate::inside::mounts::Trees;
 use crate::inside::network::{RESOLVER, WAITING_PORT};
+use crate::inside::trees::Trees;
 use crate::inside::{self, Links};
 use crate::job::{InitProcess, Job, Signals};
 use crate::orders::{self, Command};
@@ -91,7 +93,7 @@ impl Namespaces {
         sys::signal::reset(libc::SIGCHLD);
         let (control, inner_control) = Channel::pair().during(Step::Supervise)?;
         let (sockets, inner_sockets) = Channel::pair().during(Step::Supervise)?;
-        let (inner_orders, orders) = orders::pipe().during(Step::Supervise)?;
+        let (inner_orders, orders) = io::pipe().during(Step::Supervise)?;
         let links = Links { control: inner_control, sockets: inner_sockets, orders: inner_orders };
         // The narrowest profile for a container allows one `clone` with all of them, and no `unshare`.
         let is_filtered = secure_computing_mode() != Ok(SecureComputingMode::Disabled);
@@ -132,12 +134,16 @@ impl Namespaces {
         Ok(Building { sandbox, held })
     }
 
+    /// Waits for init's next message, and returns its descriptors.
+    fn expect(&self, kind: Kind) -> Result<Vec<OwnedFd>, Error> {
+        let message = self.control.receive().during(Step::Supervise)?;
+        if message.kind == kind { Ok(message.descriptors) } else { Err(message.into_error()) }
+    }
+
     /// A step fails here if init has given up, and then init's own reason is the one to report.
     fn blame(&self, error: Error) -> Error {
-        self.control
-            .try_receive()
-            .filter(|message| message.kind == Kind::Failed)
-            .map_or(error, |failed| failed.into_error())
+        let failure = self.control.try_receive().filter(|message| message.kind == Kind::Failed);
+        failure.map_or(error, Message::into_error)
     }
 }
 
@@ -148,37 +154,38 @@ fn can_inspect(init: Pid, descriptor: RawFd) -> io::Result<()> {
 }
 
 impl Building<'_> {
-    /// Returns once the command is confined. `files` are shown read-only, in place of the host's or at new
-    /// paths, which must hold no link.
-    pub fn start(
+    /// Returns once the command is confined, and `last` has succeeded, which runs while init works.
+    ///
+    /// `files` are shown read-only, in place of the host's or at new paths, which must hold no link. One in
+    /// the home leaves an empty file there.
+    pub fn start<T, E: From<Error>>(
         self,
         words: Vec<OsString>,
         environment: Environment,
         mut files: Vec<(PathBuf, Vec<u8>)>,
-    ) -> Result<Started, Error> {
-        let Building { sandbox, mut held } = self;
+        last: impl FnOnce() -> Result<T, E>,
+    ) -> Result<(Started, T), E> {
+        let Building { sandbox, held } = self;
         let (view, namespaces) = (&sandbox.view, &held.namespaces);
+        let blame = |error| namespaces.blame(error);
         // Nothing can be made in a directory of the host's.
         files.retain(|(path, _)| !view.is_on_host(path) || path.exists());
-        files.iter().for_each(|(path, _)| held.placeholders.add(view, path));
+        let command =
+            Command { words, environment, files: files.iter().map(|(path, _)| path.into()).collect() };
+        orders::send(&namespaces.orders, &command).during(Step::Supervise).map_err(blame)?;
+
         let since = Stamp::now().during(Step::Supervise)?;
         let git = GitWatch::new(view, &sandbox.account, since);
-        let lengths = files.iter().map(|(path, contents)| (path.into(), contents.len() as u64)).collect();
-        orders::send(&namespaces.orders, &Command { words, environment, files: lengths })
-            .and_then(|()| {
-                files.into_iter().try_for_each(|(_, bytes)| (&namespaces.orders).write_all(&bytes))
-            })
-            .during(Step::Supervise)
-            .map_err(|error| namespaces.blame(error))?;
-
         let surroundings = Surroundings::new(sandbox, namespaces.init.0, since);
-        let ready = namespaces.control.receive().during(Step::Supervise)?;
-        if ready.kind != Kind::Ready {
-            return Err(ready.into_error());
+        let mut empty = namespaces.expect(Kind::Files)?.into_iter().map(File::from);
+        for (path, contents) in files {
+            let file = empty.next().ok_or_else(|| Errno::MFILE.into());
+            file.and_then(|mut file| file.write_all(&contents)).during_for(Step::Mount, &path)?;
         }
-        let descriptors =
-            ready.descriptors.try_into().map_err(|_| rustix::io::Errno::MFILE).during(Step::Supervise)?;
-        Ok(Started { held, descriptors, surroundings, git })
+        let result = last()?;
+        orders::send(&namespaces.orders, &orders::Go).during(Step::Supervise).map_err(blame)?;
+        let descriptors = namespaces.expect(Kind::Ready)?.try_into().map_err(|_| Errno::MFILE);
+        Ok((Started { descriptors: descriptors.during(Step::Supervise)?, held, surroundings, git }, result))
     }
 }
 

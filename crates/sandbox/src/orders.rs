@@ -12,23 +12,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::Environment;
 
-/// Room for the usual trust stores, so that the supervisor need not wait for init to take them.
-const PIPE_BYTES: usize = 1 << 20;
-
 /// The command, and the files that are made for it alone.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Command {
     pub words: Vec<OsString>,
     pub environment: Environment,
-    /// The path and length of each file. Their contents follow the order.
-    pub files: Vec<(OsString, u64)>,
+    /// Init mounts an empty file at each, and hands it to the supervisor to fill.
+    pub files: Vec<OsString>,
 }
 
-pub(crate) fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
-    let (reader, writer) = io::pipe()?;
-    let _ = rustix::pipe::fcntl_setpipe_size(&writer, PIPE_BYTES);
-    Ok((reader, writer))
-}
+/// The files are filled, and the command may start.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Go;
 
 pub(crate) fn send(mut pipe: &PipeWriter, order: &impl Serialize) -> io::Result<()> {
     let bytes = postcard::to_stdvec(order).map_err(io::Error::other)?;

@@ -112,9 +112,13 @@ pub fn run(flags: &Flags) -> Result<u8> {
     let (inspector, trust) = prepared.finish(&plan.state, &scope, &view.home)?;
     let command =
         flags.command.iter().take(32).map(|word| format!("{:.200}", word.to_string_lossy())).collect();
-    let mut registration = Registration::new(&plan.state, &plan.workdir, command)
-        .with_context(|| format!("could not record the run in {}", plan.state.display()))?;
-    let started = building.start(flags.command.clone(), plan.environment(trust.variables), trust.files)?;
+    let register = || {
+        Registration::new(&plan.state, &plan.workdir, command)
+            .with_context(|| format!("could not record the run in {}", plan.state.display()))
+    };
+    let environment = plan.environment(trust.variables);
+    let (started, mut registration) =
+        building.start(flags.command.clone(), environment, trust.files, register)?;
 
     // The command is starting, and its first connection waits for what follows.
     raise_descriptor_limit();
@@ -230,8 +234,7 @@ pub fn trial() -> Result<()> {
     let building = namespaces.build(&plan.sandbox)?;
     let (_, trust) =
         prepared.finish(&plan.state, &Scope::new(&plan.workdir, &[]), &plan.sandbox.view.home)?;
-    building.start(flags.command, plan.environment(trust.variables), trust.files)?;
-    Ok(())
+    building.start(flags.command, plan.environment(trust.variables), trust.files, || anyhow::Ok(())).map(drop)
 }
 
 /// A full-screen program has the terminal, and a line written now would wreck its display.

@@ -100,7 +100,7 @@ impl Gate {
         judged.permit.is_inspected() || needs_secret || judged.forwarding.is_some()
     }
 
-    pub(crate) async fn inspect(self: &Arc<Self>, client: TcpStream, server: TcpStream, judged: Judged) {
+    pub(crate) async fn inspect(self: &Arc<Self>, client: TcpStream, server: TcpStream, judged: Arc<Judged>) {
         // Where only a secret asks for it, other protocols pass, including those in which the server speaks first.
         let is_required = judged.permit.is_inspected();
         let still_allowed = |policy: &_| self.judge_again(policy, &judged).map(drop);
@@ -132,7 +132,7 @@ impl Gate {
                 );
             }
             Ok(Opening::Other) => self.tunnel(client, server, &judged).await,
-            Ok(opening) => self.terminate(client, server, Arc::new(judged), opening).await,
+            Ok(opening) => self.terminate(client, server, judged.clone(), opening).await,
             Err(_) => {}
         }
     }

@@ -5,7 +5,7 @@ mod pipes;
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -33,6 +33,8 @@ thread_local! {
     static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; COPY_BYTES]);
 }
 
+/// A future that is passed by value takes its room twice, in each open tunnel.
+type Pinned<'a, T> = Pin<&'a mut (dyn Future<Output = T> + Send)>;
 type Check<'a> = &'a (dyn Fn(Opening) -> io::Result<()> + Sync);
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ pub struct Relay {
 impl Relay {
     /// `inner` leads into the sandbox.
     pub async fn join(&self, inner: TcpStream, outer: TcpStream) {
-        self.join_checked(inner, outer, None, None, std::future::pending()).await;
+        self.join_checked(inner, outer, None, None, pin!(std::future::pending())).await;
     }
 
     /// Nothing from `inner` is passed on until `check` has accepted its opening. `outer` may speak first.
@@ -57,7 +59,7 @@ impl Relay {
         mut outer: TcpStream,
         check: Option<Check<'_>>,
         patience: Option<Duration>,
-        revoked: impl Future<Output = ()>,
+        revoked: Pinned<'_, ()>,
     ) {
         let sending = self.sending();
         let (mut inner, has_spoken, received) =
@@ -65,7 +67,7 @@ impl Relay {
         let result = {
             let ((mut from_inner, to_inner), (mut from_outer, to_outer)) = (inner.0.split(), outer.split());
             let (to_inner, to_outer) = (to_inner.as_ref(), to_outer.as_ref());
-            let outward = async {
+            let outward = pin!(async {
                 let _sending = sending;
                 if let Some(check) = check {
                     let opening = read_opening(&mut from_inner, check).await.map_err(|_| Broken::Source)?;
@@ -74,8 +76,8 @@ impl Relay {
                 has_spoken.store(true, Relaxed);
                 keep_alive(to_outer);
                 self.pump(&mut from_inner, to_outer, &self.bytes_sent).await
-            };
-            let inward = async { self.pump(&mut from_outer, to_inner, &received).await };
+            });
+            let inward = pin!(self.pump(&mut from_outer, to_inner, &received));
             let silent = async {
                 if let Some(patience) = patience {
                     tokio::time::sleep(patience).await;
@@ -128,7 +130,7 @@ impl Relay {
             write_all(to, &unsent.map_err(|_| Broken::Sink)?).await.map_err(|_| Broken::Sink)?;
             count.fetch_add(length as u64, Relaxed);
             if length == COPY_BYTES {
-                self.pipes.splice(from.as_ref(), to, count).await?;
+                Box::pin(self.pipes.splice(from.as_ref(), to, count)).await?;
             }
         }
     }
@@ -152,18 +154,16 @@ enum Broken {
 }
 
 /// Runs both directions. When a peer is gone, what it sent before is still delivered to the other.
-async fn both(
-    outward: impl Future<Output = Result<(), Broken>> + Send,
-    inward: impl Future<Output = Result<(), Broken>> + Send,
+async fn both<'a>(
+    mut outward: Pinned<'a, Result<(), Broken>>,
+    mut inward: Pinned<'a, Result<(), Broken>>,
     inner: &TcpStream,
 ) -> Result<(), Broken> {
-    let (mut outward, mut inward) = (std::pin::pin!(outward), std::pin::pin!(inward));
-    let (first, rest): (_, Pin<&mut (dyn Future<Output = _> + Send)>);
-    tokio::select! {
+    let (first, rest) = tokio::select! {
         biased;
-        result = &mut outward => (first, rest) = (result, inward),
-        result = &mut inward => (first, rest) = (result, outward),
-    }
+        result = &mut outward => (result, inward),
+        result = &mut inward => (result, outward),
+    };
     match first {
         Err(Broken::Source) => return first,
         Err(Broken::Sink) => return rest.await.and(first),

@@ -53,7 +53,6 @@ impl Init<'_> {
             }
             if sockets {
                 let made = network::tcp_sockets(self.sockets.receive()?.value);
-                let made: Vec<_> = made.iter().map(AsFd::as_fd).collect();
                 // Too many descriptors may be in flight. An answer without any says so.
                 self.sockets
                     .send_descriptors(Kind::Sockets, 0, &made)

@@ -2,11 +2,12 @@
 
 mod init;
 mod landlock;
-pub(crate) mod mounts;
+mod mounts;
 pub(crate) mod network;
 mod seccomp;
+pub(crate) mod trees;
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -19,8 +20,9 @@ use rustix::process::{
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use self::init::Init;
-use self::mounts::{Root, Trees};
+use self::mounts::Builder;
 use self::network::Network;
+use self::trees::Trees;
 use crate::channel::{Channel, Kind};
 use crate::error::{During, Error, Step};
 use crate::job::{Placement, Signals};
@@ -39,7 +41,7 @@ pub(crate) struct Links {
 struct Inheritance<'a> {
     sandbox: &'a Sandbox,
     command: orders::Command,
-    control: &'a Channel,
+    links: &'a Links,
     network: &'a Network,
     /// The signal mask that outgate was started with.
     signal_mask: signal::Set,
@@ -87,13 +89,16 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable).during(Step::Supervise)?;
 
     let network = Network::listen(&sandbox.host_ports).during(Step::Network)?;
-    let mut root = Root::enter(&sandbox, trees)?;
+    let mut root = Builder::enter(&sandbox, trees)?;
     let command: orders::Command = orders::receive(orders).during(Step::Supervise)?;
-    for (at, length) in &command.files {
-        let at = Path::new(at);
-        root.provide(&sandbox.view, at, orders.take(*length)).during_for(Step::Mount, at)?;
+    let (copies, files): (Vec<_>, Vec<_>) =
+        command.files.iter().map(|_| root.new_file()).collect::<io::Result<_>>().during(Step::Mount)?;
+    control.send_descriptors(Kind::Files, 0, &files).during(Step::Supervise)?;
+    drop(files);
+    for (at, copy) in command.files.iter().map(Path::new).zip(copies) {
+        root.show(copy, at).during_for(Step::Mount, at)?;
     }
-    root.seal().during(Step::Mount)?;
+    let root = root.finish().during(Step::Mount)?;
 
     // Init keeps the one capability that it needs to restore mounts. The command gets none.
     keep_capabilities(CapabilitySet::SYS_ADMIN).during(Step::Privileges)?;
@@ -103,7 +108,7 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
     signals.block();
     let signals = signals.descriptor().during(Step::Supervise)?;
     let inherited =
-        Inheritance { sandbox: &sandbox, command, control, network: &network, signal_mask, placement };
+        Inheritance { sandbox: &sandbox, command, links, network: &network, signal_mask, placement };
     let command = start_command(&inherited).during(Step::Supervise)?;
     Ok(Init { control, sockets, root, _network: network, signals, command })
 }
@@ -138,9 +143,10 @@ fn start_command(inherited: &Inheritance) -> io::Result<Pid> {
 }
 
 fn run_command(inherited: &Inheritance) -> i32 {
-    let Inheritance { command, control, network, .. } = inherited;
+    let Inheritance { command, links: Links { control, orders, .. }, network, .. } = inherited;
     let ready = confine_command(inherited).and_then(|listener| {
         let descriptors: Vec<_> = [listener.as_fd()].into_iter().chain(network.for_supervisor()).collect();
+        let orders::Go = orders::receive(orders).during(Step::Supervise)?;
         control.send_descriptors(Kind::Ready, 0, &descriptors).during(Step::Supervise)
     });
     if let Err(error) = ready {

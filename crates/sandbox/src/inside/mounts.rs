@@ -3,164 +3,60 @@
 //! Every step works on descriptors and follows no symbolic link, because the private home and the
 //! writable trees hold whatever an earlier sandbox, or one running now, has put there.
 
-use std::collections::btree_map::Entry as Slot;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, SeekFrom, StatxAttributes, StatxFlags, chmodat,
-    fstat, mkdirat, mknodat, openat, openat2, readlinkat, renameat, seek, statx, symlinkat, unlinkat,
+    AtFlags, CWD, FileType, Mode, OFlags, StatxAttributes, StatxFlags, chmodat, fstat, mkdirat, mknodat,
+    openat, readlinkat, renameat, statx, symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
-    UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen, mount_change, move_mount, open_tree,
-    unmount,
+    MountAttrFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags, mount_change, move_mount, unmount,
 };
 
+use super::trees::{
+    Trees, clone_tree, filesystem, mount_on, open_exactly, read_only, reopen_input_read_only,
+};
 use crate::error::{During, Error, Step};
 use crate::launch::Sandbox;
-use crate::view::{Access, Bind, Entry, View};
-use crate::{Account, stdio, sys};
+use crate::sys;
+use crate::view::{Entry, View};
 
 /// Holds the scratch directories, the files that replace the host's, and the mounts that pin directories.
 const OWN: &str = "/.outgate";
-
-/// The host's trees in the order of the view, if the supervisor had to open them: init, once it has left
-/// root, can neither reach root's directories nor make an idmapped mount.
-#[derive(Default)]
-pub struct Trees(VecDeque<OwnedFd>);
-
-impl Trees {
-    pub fn open(view: &View, account: &Account) -> Result<Trees, Error> {
-        let (mut trees, mut idmaps) = (Trees::default(), BTreeMap::new());
-        for (at, entry) in view.entries.iter().filter(|_| account.is_root) {
-            let Entry::Bind(bind) = entry else { continue };
-            trees.push(if bind.access == Access::Write && !bind.device && bind.owner != account.host {
-                let idmap = match idmaps.entry(bind.owner) {
-                    Slot::Occupied(slot) => slot.into_mut(),
-                    Slot::Vacant(slot) => {
-                        slot.insert(account.idmap_from(bind.owner).during(Step::Namespaces)?)
-                    }
-                };
-                host_tree(bind, Some(OwnedFd::as_fd(idmap))).during_for(Step::IdmappedMount, at)?
-            } else {
-                host_tree(bind, None).during_for(Step::Mount, at)?
-            });
-        }
-        Ok(trees)
-    }
-
-    pub fn push(&mut self, tree: OwnedFd) {
-        self.0.push_back(tree);
-    }
-
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.0.iter().map(AsFd::as_fd)
-    }
-}
 
 /// The sandbox's root directory.
 pub struct Root {
     directory: OwnedFd,
     /// The read-only mounts that the host can undo, each with its source.
     covers: BTreeMap<PathBuf, PathBuf>,
-    /// How many names in [`OWN`] are taken.
-    named: usize,
     /// Signals `POLLPRI` when a mount comes or goes.
     pub changes: File,
 }
 
-impl Root {
-    pub fn enter(sandbox: &Sandbox, mut trees: Trees) -> Result<Root, Error> {
-        let view = &sandbox.view;
-        mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-            .during(Step::Privileges)?;
-        let mut root = Root::create().during(Step::Mount)?;
-        if !sandbox.kernel.landlock_stops_truncation() {
-            reopen_input_read_only().during(Step::Mount)?;
-        }
-        for (at, entry) in view.entries.iter() {
-            let step = if matches!(entry, Entry::Proc) { Step::Proc } else { Step::Mount };
-            root.add(view, at, entry, &mut trees).during_for(step, at)?;
-        }
-        for directory in view.pins() {
-            root.pin(view, directory).during_for(Step::Mount, directory)?;
-        }
-        root.pivot().during(Step::Mount)?;
-        Ok(root)
-    }
+/// A root that is still writable.
+pub struct Builder<'a> {
+    root: Root,
+    view: &'a View,
+    /// A second mount of [`OWN`], so that a file which is open for writing does not keep the root writable.
+    own: OwnedFd,
+    /// How many names in it are taken.
+    named: usize,
+}
 
+impl Root {
     fn create() -> io::Result<Root> {
         let changes = File::open("/proc/self/mountinfo")?;
         // On top of the old root it hides nothing, since lookups still start below it.
         let directory = filesystem("tmpfs", &[("mode", "755")], MountAttrFlags::MOUNT_ATTR_NODEV)?;
         move_mount(&directory, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         mkdirat(&directory, relative(Path::new(OWN)), Mode::RWXU)?;
-        Ok(Root { directory, covers: BTreeMap::new(), named: 0, changes })
-    }
-
-    fn add(&mut self, view: &View, at: &Path, entry: &Entry, trees: &mut Trees) -> io::Result<()> {
-        let (tree, directory) = match entry {
-            Entry::Link(text) => return self.link(view, at, text),
-            Entry::File(contents) => return self.provide(view, at, &contents[..]),
-            Entry::Sealed => {
-                self.covers.insert(at.into(), at.into());
-                return self.cover(at, at);
-            }
-            Entry::Bind(bind) => {
-                (trees.0.pop_front().map_or_else(|| host_tree(bind, None), Ok)?, bind.directory)
-            }
-            Entry::Scratch => (self.new_directory(0o1777)?, true),
-            Entry::Hidden => (self.empty()?, true),
-            Entry::Proc => {
-                let attributes = MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-                mount_on(&filesystem("proc", &[], attributes)?, &self.ensure(view, at, true)?)?;
-                return self.cover(&at.join("sys"), &at.join("sys"));
-            }
-            Entry::Terminals => {
-                let options = [("ptmxmode", "666"), ("mode", "620")];
-                (filesystem("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOEXEC)?, true)
-            }
-        };
-        mount_on(&tree, &self.ensure(view, at, directory)?)
-    }
-
-    /// Shows a read-only file in place of the host's, or at a new path.
-    pub fn provide(&mut self, view: &View, at: &Path, mut contents: impl Read) -> io::Result<()> {
-        let (copy, flags) = (self.new_name(), OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC);
-        let file = openat(&self.directory, relative(&copy), flags, Mode::from(0o444))?;
-        io::copy(&mut contents, &mut File::from(file))?;
-        mount_on(&read_only_copy(&self.open(&copy)?)?, &self.ensure(view, at, false)?)?;
-        self.covers.insert(at.into(), copy);
-        Ok(())
-    }
-
-    /// A mount of a new directory in the root's file system, which costs less than one of its own.
-    fn new_directory(&mut self, mode: u32) -> io::Result<OwnedFd> {
-        let path = self.new_name();
-        mkdirat(&self.directory, relative(&path), Mode::empty())?;
-        chmodat(&self.directory, relative(&path), Mode::from(mode), AtFlags::empty())?;
-        clone_tree(self.open(&path)?.as_fd())
-    }
-
-    fn empty(&mut self) -> io::Result<OwnedFd> {
-        read_only(self.new_directory(0o755)?)
-    }
-
-    fn new_name(&mut self) -> PathBuf {
-        self.named += 1;
-        Path::new(OWN).join(self.named.to_string())
-    }
-
-    /// Mounts a read-only copy of one path of the view on another, or on itself.
-    fn cover(&self, source: &Path, target: &Path) -> io::Result<()> {
-        mount_on(&read_only_copy(&self.open(source)?)?, &self.open(target)?)
+        Ok(Root { directory, covers: BTreeMap::new(), changes })
     }
 
     /// When the host replaces a file, the kernel drops the mounts on it. This puts them back.
@@ -173,43 +69,129 @@ impl Root {
         }
     }
 
-    /// A directory that is a mount point anywhere in the namespace cannot be renamed. Making it one
-    /// in a second, covered copy leaves renames into and out of it working.
-    fn pin(&mut self, view: &View, directory: &Path) -> io::Result<()> {
-        let (copy, at) = (clone_tree(self.open(directory)?.as_fd())?, self.new_name());
-        mount_on(&copy, &self.ensure(view, &at, true)?)?;
-        mount_on(&self.empty()?, &copy)
+    /// Mounts a read-only copy of one path of the view on another, or on itself.
+    fn cover(&self, source: &Path, target: &Path) -> io::Result<()> {
+        mount_on(&read_only(self.copy(source)?)?, &self.open(target)?)
     }
 
-    fn pivot(&self) -> io::Result<()> {
-        rustix::process::fchdir(&self.directory)?;
-        rustix::process::pivot_root(".", ".")?;
-        Ok(unmount(".", UnmountFlags::DETACH)?)
-    }
-
-    /// Makes the root's own files read-only.
-    pub fn seal(&self) -> io::Result<()> {
-        sys::set_mount_attributes(self.directory.as_fd(), MOUNT_ATTR_RDONLY, false, None)
+    fn copy(&self, path: &Path) -> io::Result<OwnedFd> {
+        clone_tree(self.open(path)?.as_fd())
     }
 
     fn open(&self, path: &Path) -> rustix::io::Result<OwnedFd> {
         open_exactly(self.directory.as_fd(), relative(path))
     }
+}
+
+impl<'a> Builder<'a> {
+    pub fn enter(sandbox: &'a Sandbox, mut trees: Trees) -> Result<Builder<'a>, Error> {
+        mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+            .during(Step::Privileges)?;
+        let (root, view) = (Root::create().during(Step::Mount)?, &sandbox.view);
+        let mut builder =
+            Builder { own: root.copy(Path::new(OWN)).during(Step::Mount)?, root, view, named: 0 };
+        if !sandbox.kernel.landlock_stops_truncation() {
+            reopen_input_read_only().during(Step::Mount)?;
+        }
+        for (at, entry) in view.entries.iter() {
+            let step = if matches!(entry, Entry::Proc) { Step::Proc } else { Step::Mount };
+            builder.add(at, entry, &mut trees).during_for(step, at)?;
+        }
+        for directory in view.pins() {
+            builder.pin(directory).during_for(Step::Mount, directory)?;
+        }
+        builder.pivot().during(Step::Mount)?;
+        Ok(builder)
+    }
+
+    fn pivot(&self) -> io::Result<()> {
+        // Each unmount waits for the kernel's readers, so this mount leaves with the old root.
+        mount_on(&self.own, &open_exactly(CWD, Path::new("/proc"))?)?;
+        rustix::process::fchdir(&self.root.directory)?;
+        rustix::process::pivot_root(".", ".")?;
+        Ok(unmount(".", UnmountFlags::DETACH)?)
+    }
+
+    /// An empty file, and its path.
+    pub fn new_file(&mut self) -> io::Result<(PathBuf, File)> {
+        let (name, flags) = (self.new_name(), OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC);
+        Ok((Path::new(OWN).join(&name), openat(&self.own, name, flags, Mode::from(0o444))?.into()))
+    }
+
+    /// Shows such a file read-only, in place of the host's or at a new path.
+    pub fn show(&mut self, file: PathBuf, at: &Path) -> io::Result<()> {
+        mount_on(&read_only(self.root.copy(&file)?)?, &self.ensure(at, false)?)?;
+        self.root.covers.insert(at.into(), file);
+        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<Root> {
+        sys::set_mount_attributes(self.root.directory.as_fd(), libc::MOUNT_ATTR_RDONLY, false, None)?;
+        Ok(self.root)
+    }
+
+    fn add(&mut self, at: &Path, entry: &Entry, trees: &mut Trees) -> io::Result<()> {
+        let (tree, directory) = match entry {
+            Entry::Link(text) => return self.link(at, text),
+            Entry::File(contents) => {
+                let (path, mut file) = self.new_file()?;
+                return file.write_all(contents).and_then(|()| self.show(path, at));
+            }
+            Entry::Sealed => {
+                self.root.covers.insert(at.into(), at.into());
+                return self.root.cover(at, at);
+            }
+            Entry::Proc => {
+                let attributes = MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+                mount_on(&filesystem("proc", &[], attributes)?, &self.ensure(at, true)?)?;
+                return self.root.cover(&at.join("sys"), &at.join("sys"));
+            }
+            Entry::Terminals => {
+                let options = [("ptmxmode", "666"), ("mode", "620")];
+                (filesystem("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOEXEC)?, true)
+            }
+            Entry::Bind(bind) => (trees.take(bind)?, bind.directory),
+            Entry::Scratch => (self.new_directory(0o1777)?, true),
+            Entry::Hidden => (read_only(self.new_directory(0o755)?)?, true),
+        };
+        mount_on(&tree, &self.ensure(at, directory)?)
+    }
+
+    /// A directory that is a mount point anywhere in the namespace cannot be renamed. Making it one
+    /// in a second, covered copy leaves renames into and out of it working.
+    fn pin(&mut self, directory: &Path) -> io::Result<()> {
+        let (copy, at) = (self.root.copy(directory)?, Path::new(OWN).join(self.new_name()));
+        mount_on(&copy, &self.ensure(&at, true)?)?;
+        mount_on(&read_only(self.new_directory(0o755)?)?, &copy)
+    }
+
+    /// A mount of a new directory in the root's file system, which costs less than one of its own.
+    fn new_directory(&mut self, mode: u32) -> io::Result<OwnedFd> {
+        let name = self.new_name();
+        mkdirat(&self.own, &name, Mode::empty())?;
+        chmodat(&self.own, &name, Mode::from(mode), AtFlags::empty())?;
+        self.root.copy(&Path::new(OWN).join(name))
+    }
+
+    fn new_name(&mut self) -> String {
+        self.named += 1;
+        self.named.to_string()
+    }
 
     /// Opens a directory or file to mount on, making it and its parents if they are the sandbox's own.
-    fn ensure(&self, view: &View, path: &Path, directory: bool) -> io::Result<OwnedFd> {
+    fn ensure(&self, path: &Path, directory: bool) -> io::Result<OwnedFd> {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return self.directory.try_clone();
+            return self.root.directory.try_clone();
         };
         let wanted = |found: &OwnedFd| {
             fstat(found).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_dir() == directory)
         };
-        let obstacle = match self.open(path) {
+        let obstacle = match self.root.open(path) {
             Ok(found) if wanted(&found) => return Ok(found),
-            found if view.is_on_host(path) => return Err(found.err().unwrap_or(Errno::NOTDIR).into()),
+            found if self.view.is_on_host(path) => return Err(found.err().unwrap_or(Errno::NOTDIR).into()),
             found => found.is_ok(),
         };
-        let parent = self.ensure(view, parent, true)?;
+        let parent = self.ensure(parent, true)?;
         if obstacle {
             set_aside(&parent, name)?;
         }
@@ -221,9 +203,9 @@ impl Root {
         Ok(open_exactly(parent.as_fd(), Path::new(name))?)
     }
 
-    fn link(&self, view: &View, at: &Path, text: &Path) -> io::Result<()> {
+    fn link(&self, at: &Path, text: &Path) -> io::Result<()> {
         let (Some(parent), Some(name)) = (at.parent(), at.file_name()) else { return Ok(()) };
-        let parent = self.ensure(view, parent, true)?;
+        let parent = self.ensure(parent, true)?;
         if symlinkat(text, &parent, name).is_ok() {
             return Ok(());
         }
@@ -250,67 +232,4 @@ fn set_aside(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
 
 fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
-}
-
-/// Fails on a link among the directories, and opens a link at the end as itself.
-fn open_exactly(base: BorrowedFd, path: &Path) -> rustix::io::Result<OwnedFd> {
-    openat2(
-        base,
-        path,
-        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )
-}
-
-fn clone_tree(source: BorrowedFd) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-    Ok(open_tree(source, "", flags | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)?)
-}
-
-fn read_only_copy(source: &OwnedFd) -> io::Result<OwnedFd> {
-    read_only(clone_tree(source.as_fd())?)
-}
-
-fn read_only(tree: OwnedFd) -> io::Result<OwnedFd> {
-    sys::set_mount_attributes(tree.as_fd(), MOUNT_ATTR_RDONLY, true, None)?;
-    Ok(tree)
-}
-
-fn host_tree(bind: &Bind, idmap: Option<BorrowedFd>) -> io::Result<OwnedFd> {
-    let tree = clone_tree(open_exactly(CWD, &bind.source)?.as_fd())?;
-    // A device stays writable on a read-only mount, and its mode and owner cannot be changed.
-    let read_only = if bind.access == Access::Write && !bind.device { 0 } else { MOUNT_ATTR_RDONLY };
-    let no_devices = if bind.device { 0 } else { MOUNT_ATTR_NODEV };
-    sys::set_mount_attributes(tree.as_fd(), MOUNT_ATTR_NOSUID | read_only | no_devices, true, idmap)?;
-    Ok(tree)
-}
-
-fn mount_on(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
-    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    Ok(move_mount(tree, "", target, "", flags)?)
-}
-
-fn filesystem(kind: &str, options: &[(&str, &str)], attributes: MountAttrFlags) -> io::Result<OwnedFd> {
-    let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
-    for (key, value) in options {
-        fsconfig_set_string(&context, *key, *value)?;
-    }
-    fsconfig_create(&context)?;
-    Ok(fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes | MountAttrFlags::MOUNT_ATTR_NOSUID)?)
-}
-
-/// Where Landlock cannot stop it, `/dev/stdin` would let the command write a file that it was given to read.
-fn reopen_input_read_only() -> io::Result<()> {
-    let input = rustix::stdio::stdin();
-    if stdio::kind(input)? != FileType::RegularFile || stdio::mode(input)?.1 {
-        return Ok(());
-    }
-    let Some(path) = stdio::path(input) else { return Ok(()) };
-    let tree = clone_tree(open_exactly(CWD, &path)?.as_fd())?;
-    sys::set_mount_attributes(tree.as_fd(), MOUNT_ATTR_RDONLY, false, None)?;
-    // What the command's user cannot read by name, it cannot write by name either.
-    let Ok(file) = File::open(format!("/proc/self/fd/{}", tree.as_raw_fd())) else { return Ok(()) };
-    seek(&file, SeekFrom::Start(rustix::fs::tell(input)?))?;
-    Ok(rustix::stdio::dup2_stdin(&file)?)
 }

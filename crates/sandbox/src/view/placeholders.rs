@@ -24,18 +24,10 @@ impl Placeholders {
         let is_file = |entry: &Entry| {
             matches!(entry, Entry::File(_)) || matches!(entry, Entry::Bind(bind) if !bind.directory)
         };
-        let mut placeholders = Placeholders { project, files: Vec::new() };
-        view.entries
-            .iter()
-            .filter(|(_, entry)| is_file(entry))
-            .for_each(|(at, _)| placeholders.add(view, at));
-        Ok(placeholders)
-    }
-
-    /// Notes that a file is mounted at `at`.
-    pub fn add(&mut self, view: &View, at: &Path) {
-        let below = at.strip_prefix(&view.home).ok().filter(|_| !view.is_on_host(at));
-        self.files.extend(below.map(|below| Path::new("home").join(below)));
+        let mounted = view.entries.iter().filter(|(at, entry)| is_file(entry) && !view.is_on_host(at));
+        let files =
+            mounted.filter_map(|(at, _)| Some(Path::new("home").join(at.strip_prefix(&view.home).ok()?)));
+        Ok(Placeholders { project, files: files.collect() })
     }
 
     fn remove(&self, file: &Path) -> Option<()> {

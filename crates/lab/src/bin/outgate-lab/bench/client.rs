@@ -98,13 +98,14 @@ impl Load {
                 print_rate(|| upload(&mut connection, &mut buffer))
             }
             Self::Hold { route, count } => {
-                pause()?;
-                let mut held = Vec::new();
-                for _ in 0..count {
+                let mut open = |_| {
                     let mut connection = route.get("small", "keep-alive", Style::Blocking)?;
-                    discard(&mut connection, SMALL_BYTES, &mut buffer)?;
-                    held.push(connection);
-                }
+                    discard(&mut connection, SMALL_BYTES, &mut buffer).map(|_| connection)
+                };
+                // A first one pages in the code that all of them use.
+                let _first = (0..count.min(1)).map(&mut open).collect::<io::Result<Vec<_>>>()?;
+                pause()?;
+                let _held = (0..count).map(open).collect::<io::Result<Vec<_>>>()?;
                 pause()
             }
         }

@@ -1,10 +1,14 @@
 //! How much memory a peer's own processes hold.
 
 use std::fs;
+use std::time::Duration;
 
 use outgate_lab::Run;
 
 use super::rig::{self, Peer, Rig};
+
+/// Long enough for all that a peer does once, soon after its start.
+const SETTLE: Duration = Duration::from_millis(500);
 
 /// A fresh peer's resident memory in KiB, before and after the client opens `tunnels` and leaves them idle.
 pub fn resident_kib(rig: &Rig, peer: Peer, tunnels: u32) -> (f64, f64) {
@@ -12,6 +16,7 @@ pub fn resident_kib(rig: &Rig, peer: Peer, tunnels: u32) -> (f64, f64) {
     let mut client = rig.client(peer, &["hold", rig::NAME, &tunnels.to_string()]).start();
     let root = tinyproxy.unwrap_or(client.id());
     client.read_line();
+    std::thread::sleep(SETTLE);
     let before = tree_kib(&processes(), root);
     client.send_line("");
     client.read_line();
