@@ -106,15 +106,22 @@ pub struct Proposal {
 }
 
 impl Proposal {
+    /// Whether [`Proposal::load`] has an effect.
+    pub fn is_decided(&self) -> bool {
+        self.reach.is_some() || self.status == Status::Rejected
+    }
+
     /// The rule that is in force, or that the first approval would add.
     pub fn rule(&self) -> (String, Value) {
         self.wish.rule(self.reach.as_ref().unwrap_or(&Reach::Public))
     }
 
-    /// Adds what this proposal grants, through the very YAML that was shown.
+    /// Adds what this proposal grants, through the very YAML that was shown. What was rejected is not learned.
     pub fn load(&self, loader: &mut Loader) {
         if self.reach.is_some() {
             loader.add_approved(&format!("proposal {}", self.id), &yaml::policy(&[self.rule()]));
+        } else if self.status == Status::Rejected {
+            loader.withhold(&self.wish.to);
         }
     }
 }

@@ -26,7 +26,7 @@ const MAX_BATCH: usize = 256;
 pub trait Hooks: Send + Sync {
     /// The policy in force.
     fn policy(&self) -> Arc<Policy>;
-    /// Puts these approvals in force, in place of the earlier ones.
+    /// Puts these approvals and rejections in force, in place of the earlier ones.
     fn apply(&self, approvals: Vec<Proposal>);
     /// There is something new for a person to decide.
     fn announce(&self, proposal: &Proposal);
@@ -222,12 +222,13 @@ impl Worker {
         let granted = |proposals: &[Proposal]| -> Vec<_> {
             proposals
                 .iter()
-                .filter_map(|known| Some((known.id, known.wish.clone(), known.reach.clone()?)))
+                .filter(|known| known.is_decided())
+                .map(|known| (known.id, known.wish.clone(), known.reach.clone()))
                 .collect()
         };
         let before = granted(&self.publish.borrow());
         if granted(&proposals) != before {
-            self.hooks.apply(proposals.iter().filter(|proposal| proposal.reach.is_some()).cloned().collect());
+            self.hooks.apply(proposals.iter().filter(|proposal| proposal.is_decided()).cloned().collect());
         }
         self.publish.send_replace(proposals.into());
     }

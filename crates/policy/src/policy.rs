@@ -1,5 +1,6 @@
 //! A compiled policy, and the decision that comes before any name is looked up.
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,6 +28,8 @@ pub struct Policy {
     pub(crate) index: Index,
     /// The grant of last resort, for learning a policy.
     pub(crate) any_public: Option<Grant>,
+    /// Where that does not apply.
+    pub(crate) withheld: HashSet<Destination>,
     /// Those that may not be skipped.
     pub(crate) middlewares: Vec<Arc<Middleware>>,
     pub(crate) guard: Option<Arc<dyn Guard>>,
@@ -168,6 +171,7 @@ impl Policy {
     fn last_resort(&self, to: &Destination) -> Option<&Grant> {
         self.any_public.as_ref().filter(|_| {
             !to.host.is_local()
+                && !self.withheld.contains(to)
                 && !self.index.grants(to).any(Grant::is_inspected)
                 && !self.middlewares.iter().any(|middleware| middleware.selects(&to.host))
         })

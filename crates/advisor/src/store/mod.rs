@@ -75,6 +75,15 @@ impl Store {
             return Ok(store);
         }
         DirBuilder::new().recursive(true).mode(0o700).create(state).map_err(Error::Create)?;
+        let directory = fs::File::open(state).map_err(Error::Create)?;
+        directory.lock().map_err(Error::Create)?;
+        if let Some(store) = Store::open(state)? {
+            return Ok(store);
+        }
+        // SQLite would replay a removed store's log into the new one, approvals and all.
+        for suffix in ["-wal", "-shm"] {
+            let _ = fs::remove_file(state.join(FILE.to_owned() + suffix));
+        }
         let draft = tempfile::NamedTempFile::new_in(state).map_err(Error::Create)?.into_temp_path();
         let connection = Connection::open(&draft)?;
         connection.execute_batch(&format!(
@@ -83,12 +92,8 @@ impl Store {
         ))?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         drop(connection);
-        match draft.persist_noclobber(state.join(FILE)) {
-            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
-                Err(Error::Create(failed.error))
-            }
-            _ => Store::open(state)?.ok_or_else(|| Error::Create(io::ErrorKind::NotFound.into())),
-        }
+        draft.persist_noclobber(state.join(FILE)).map_err(|failed| Error::Create(failed.error))?;
+        Store::open(state)?.ok_or_else(|| Error::Create(io::ErrorKind::NotFound.into()))
     }
 
     /// A number that changes when another connection has written. `None` if the file was removed or replaced.

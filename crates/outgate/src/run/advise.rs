@@ -69,7 +69,9 @@ impl Advisor {
 
     /// How many proposals wait for a person, if this run added to them.
     pub fn waiting(&self) -> usize {
-        let open = || self.session.proposals().iter().filter(|proposal| proposal.status.is_open()).count();
+        let policy = self.link.gate.policy();
+        let waits = |proposal: &&Proposal| proposal.status.is_open() && !proposal.is_moot(&policy);
+        let open = || self.session.proposals().iter().filter(waits).count();
         if self.link.announced.load(Relaxed) > 0 { open() } else { 0 }
     }
 

@@ -41,7 +41,7 @@ impl Learned {
     pub fn write(&self, path: &Path, proposals: &[Proposal]) -> Result<()> {
         let (wishes, is_full) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for rejected in proposals.iter().filter(|proposal| proposal.status == Status::Rejected) {
-            for wish in wishes.extract_if(.., |wish| *wish == rejected.wish) {
+            for wish in wishes.extract_if(.., |wish| wish.to == rejected.wish.to) {
                 say(format_args!(
                     "{} was asked for, and is not drafted, since proposal {} was rejected",
                     wish.to, rejected.id

@@ -48,3 +48,18 @@ fn an_existing_file_is_added_to_and_one_that_is_no_policy_is_left_alone() {
         .stderr_has("cannot add to notes.txt");
     assert!(bed.read("notes.txt") == "my notes" && !bed.project().join("ran").exists());
 }
+
+#[test]
+fn a_rejected_destination_is_neither_reached_nor_drafted() {
+    let bed = bed();
+    bed.dns().set("later.example.com", &[PUBLIC]);
+    bed.inside(&[CURL, "-s", "public.example.com", "later.example.com"]);
+    bed.advisor("reject 1").success();
+    let mut agent = bed.agent(&["--learn", "draft.yaml"]);
+    assert!(!agent.reaches("public.example.com") && agent.reaches("later.example.com"));
+    assert_eq!(agent.run(&format!("python3 {} public.example.com", bed.program("fetch.py"))), "");
+    bed.advisor("reject 2").success();
+    assert!(!agent.reaches("later.example.com"));
+    agent.0.finish().stderr_has("Proposal 1 for it was rejected").stderr_has("drafted 0 rules");
+    assert!(!bed.dns().was_asked("public.example.com"));
+}

@@ -99,6 +99,21 @@ fn a_damaged_write_ahead_log_undoes_no_revocation() {
     }
 }
 
+#[test]
+fn a_store_that_was_removed_without_its_log_stays_removed() {
+    let bed = bed();
+    bed.curl("public.example.com");
+    bed.approve("public.example.com");
+    let mut agent = bed.agent(&[]);
+    agent.reaches("other.example.com");
+    bed.proposal("other.example.com", "pending");
+    agent.0.signal(Signal::KILL);
+    agent.0.wait();
+    bed.script_outside("rm $XDG_STATE_HOME/outgate/advisor.db");
+    bed.curl("new.example.com");
+    bed.curl("public.example.com").denied("public.example.com:80", "policy");
+}
+
 /// The file was written by the first release, for the project `/`. It never changes.
 #[test]
 fn a_store_of_format_1_opens_whole() {

@@ -102,8 +102,8 @@ fn a_server_that_resets_never_seems_to_have_answered(way: Way) {
         let turn = AtomicUsize::new(0);
         bed.tcp(&format!("10.20.0.5:{port}"), move |mut stream| {
             set_socket_linger(&stream, Some(Duration::ZERO))?;
-            let cuts = [12, 100, answer.len()];
-            let cut = cuts[turn.fetch_add(1, Relaxed) % cuts.len()];
+            let cuts = [None, Some(0), Some(12), Some(100), Some(answer.len())];
+            let Some(cut) = cuts[turn.fetch_add(1, Relaxed) % cuts.len()] else { return Ok(()) };
             stream.read(&mut [0; 1024]).and_then(|_| stream.write_all(&answer.as_bytes()[..cut]))
         });
     }
@@ -120,4 +120,5 @@ fn a_server_that_resets_never_seems_to_have_answered(way: Way) {
     outgate.settle();
     assert_eq!(outgate.shell.run(&load("churn", 10)), "10");
     outgate.finish().allowed();
+    assert!(!bed.read(bed.log()).contains("did not finish the handshake"));
 }

@@ -15,6 +15,7 @@ mod risk;
 mod sandbox;
 mod shadow;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
@@ -25,7 +26,7 @@ pub use endpoint::parse_allowed_ip;
 use crate::AsWritten;
 use crate::diagnostic::{Diagnostic, Report};
 use crate::grant::{Endpoint, Grant, Origin, Rule};
-use crate::host::split_port;
+use crate::host::{Destination, split_port};
 use crate::host_pattern::HostPattern;
 use crate::index::Index;
 use crate::inspection::Middleware;
@@ -46,6 +47,7 @@ pub struct Loader<'m> {
     sandbox: Sandbox,
     grants: Vec<Grant>,
     any_public: Option<Grant>,
+    withheld: HashSet<Destination>,
     rule_count: usize,
     middlewares: Vec<Arc<Middleware>>,
     diagnostics: Vec<Diagnostic>,
@@ -68,6 +70,7 @@ impl<'m> Loader<'m> {
             sandbox: Sandbox::default(),
             grants: Vec::new(),
             any_public: None,
+            withheld: HashSet::new(),
             rule_count: 0,
             middlewares: Vec::new(),
             diagnostics: Vec::new(),
@@ -112,6 +115,11 @@ impl<'m> Loader<'m> {
         self.any_public = Some(for_every_program(rule, Origin::Proposed, HostPattern::Any, Vec::new()));
     }
 
+    /// Keeps the grant of [`Loader::add_any_public`] from this destination.
+    pub fn withhold(&mut self, to: &Destination) {
+        self.withheld.insert(to.clone());
+    }
+
     /// Declares `HOST[:PORT]` for every program. The port defaults to 443.
     pub fn add_allow(&mut self, spec: &str) {
         let flag = format!("{ALLOW_FLAG} {}", quoted(spec));
@@ -140,6 +148,7 @@ impl<'m> Loader<'m> {
             index: Index::new(&self.grants),
             grants: self.grants,
             any_public: self.any_public,
+            withheld: self.withheld,
             middlewares: self.middlewares,
             guard: None,
         });

@@ -97,6 +97,15 @@ pub struct Served<S> {
     pub guess: Option<(Spoken, bool)>,
 }
 
+/// A server may reset an attempt at HTTP/2 before anything is read, and whoever waits for its version must hear.
+impl<S> Drop for Served<S> {
+    fn drop(&mut self) {
+        if let Some((spoken, true)) = &self.guess {
+            spoken.send_replace(Some(false));
+        }
+    }
+}
+
 impl<S: AsyncRead + Unpin> AsyncRead for Served<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
