@@ -133,3 +133,23 @@ fn a_background_sandbox_that_ends_leaves_the_terminal_with_another() {
     terminal.press("outgate run -- sh -c 'echo > go; read a; read b; echo \"got $b\"'\n").until("ended");
     terminal.press("one\ntwo\n").until("got two");
 }
+
+#[test]
+fn killing_outgate_or_its_init_leaves_no_process_in_a_terminal() {
+    let bed = Bed::new();
+    let mut terminal = Terminal::open(&bed);
+    for victim in 0..2 {
+        terminal.press("sh -c 'echo $$ >pid; exec outgate run -- sh -c \"echo re\"\"ady; sleep 600\"'\n");
+        terminal.until("ready");
+        let outgate = bed.read("pid").trim().to_owned();
+        let init = std::fs::read_to_string(format!("/proc/{outgate}/task/{outgate}/children")).unwrap();
+        let processes = [outgate.trim(), init.trim()];
+        bed.command("sh").args(["-c", &format!("kill -KILL {}", processes[victim])]).run().success();
+        terminal.prompt();
+        // A process 1 ends only after all else in its namespace.
+        eventually("init to end", || {
+            let stat = std::fs::read_to_string(format!("/proc/{}/stat", processes[1]));
+            stat.ok().is_none_or(|stat| stat.contains(") Z ")).then_some(())
+        });
+    }
+}

@@ -6,8 +6,9 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, WaitOptions, setpgid, wait};
+use rustix::process::{Pid, WaitOptions, wait};
 
+use super::listener::Listener;
 use super::mounts::Root;
 use super::network::{self, Network};
 use crate::channel::{Channel, Kind};
@@ -24,6 +25,7 @@ pub struct Init<'a> {
     pub _network: Network,
     pub signals: OwnedFd,
     pub command: Pid,
+    pub has_terminal: bool,
 }
 
 impl Init<'_> {
@@ -33,6 +35,8 @@ impl Init<'_> {
         rustix::stdio::dup2_stdin(&null)?;
         rustix::stdio::dup2_stdout(&null)?;
         rustix::stdio::dup2_stderr(&null)?;
+        let mut listener =
+            self.has_terminal.then(|| Listener::start(self.command, self.control)).transpose()?;
         loop {
             let mut events = [
                 PollFd::new(&self.signals, PollFlags::IN),
@@ -43,9 +47,9 @@ impl Init<'_> {
             retry_on_intr(|| poll(&mut events, None))?;
             let [child, control, sockets, mounts] = events.map(|event| !event.revents().is_empty());
             if mounts {
-                self.root.restore();
+                self.root.restore()?;
             }
-            if child && self.reap()? {
+            if child && self.reap(&mut listener)? {
                 return Ok(());
             }
             if control {
@@ -62,13 +66,10 @@ impl Init<'_> {
     }
 
     /// Returns whether the command has ended.
-    fn reap(&self) -> io::Result<bool> {
-        while let Ok(received) = signal::receive(self.signals.as_fd()) {
-            if received.from_kernel && received.signal != libc::SIGCHLD {
-                self.control.send(Kind::FromTerminal, received.signal)?;
-            }
-        }
+    fn reap(&self, listener: &mut Option<Listener>) -> io::Result<bool> {
+        while signal::receive(self.signals.as_fd()).is_ok() {}
         while let Some((pid, status)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
+            listener.take_if(|listener| listener.0 == pid && !status.stopped());
             if pid != self.command {
                 continue;
             }
@@ -76,12 +77,11 @@ impl Init<'_> {
                 self.control.send(Kind::Stopped, signal)?;
                 continue;
             }
+            listener.take().into_iter().for_each(Listener::finish);
             // The supervisor examines the writable trees next, so nothing may still be writing.
             while signal::kill(EVERYONE, libc::SIGKILL).is_ok()
                 && !matches!(wait(WaitOptions::empty()), Err(Errno::CHILD))
             {}
-            // With its last member gone, the supervisor can tell that the terminal is free.
-            let _ = setpgid(None, None);
             self.control.send(Kind::Ended, status.as_raw())?;
             return Ok(true);
         }

@@ -2,6 +2,7 @@
 
 mod init;
 mod landlock;
+mod listener;
 mod mounts;
 pub(crate) mod network;
 mod seccomp;
@@ -103,14 +104,21 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
     // Init keeps the one capability that it needs to restore mounts. The command gets none.
     keep_capabilities(CapabilitySet::SYS_ADMIN).during(Step::Privileges)?;
 
-    let signals =
-        signal::Set::of(&[libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTTIN, libc::SIGTTOU]);
+    let signals = signal::Set::of(&[libc::SIGCHLD]);
     signals.block();
     let signals = signals.descriptor().during(Step::Supervise)?;
     let inherited =
         Inheritance { sandbox: &sandbox, command, links, network: &network, signal_mask, placement };
     let command = start_command(&inherited).during(Step::Supervise)?;
-    Ok(Init { control, sockets, root, _network: network, signals, command })
+    Ok(Init {
+        control,
+        sockets,
+        root,
+        _network: network,
+        signals,
+        command,
+        has_terminal: placement != Placement::NoTerminal,
+    })
 }
 
 /// Puts the pipes for the command's output in place, and returns the trees to mount.
@@ -136,9 +144,9 @@ fn start_command(inherited: &Inheritance) -> io::Result<Pid> {
     }
     // A terminal can stop the command before its `exec`, and init must be awake to report that.
     let command = sys::process::fork(0, || run_command(inherited))?;
-    // In the command's process group, init hears what the terminal sends there.
     let _ = setpgid(Some(command), Some(command));
-    let _ = setpgid(None, Some(command));
+    // What stops the user's job must not stop init.
+    let _ = setpgid(None, None);
     Ok(command)
 }
 

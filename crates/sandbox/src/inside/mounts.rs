@@ -29,6 +29,7 @@ use crate::view::{Entry, View};
 
 /// Holds the scratch directories, the files that replace the host's, and the mounts that pin directories.
 const OWN: &str = "/.outgate";
+const MAX_RESTORES: usize = 100;
 
 /// The sandbox's root directory.
 pub struct Root {
@@ -59,14 +60,21 @@ impl Root {
         Ok(Root { directory, covers: BTreeMap::new(), changes })
     }
 
-    /// When the host replaces a file, the kernel drops the mounts on it. This puts them back.
-    pub fn restore(&self) {
-        for (at, source) in &self.covers {
+    /// When the host replaces a file, the kernel drops the mounts on it. This puts them back, and
+    /// fails rather than leave a file of the host's writable.
+    pub fn restore(&self) -> io::Result<()> {
+        let is_bare = |at: &Path| {
             let found = statx(&self.directory, relative(at), AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
-            if found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)) {
-                let _ = self.cover(source, at);
+            found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+        };
+        for (at, source) in &self.covers {
+            // The host may replace it again meanwhile, and nothing would say so.
+            let tries = (0..MAX_RESTORES).take_while(|_| is_bare(at)).map(|_| self.cover(source, at));
+            if let Some(Err(error)) = tries.last().filter(|_| source == at && is_bare(at)) {
+                return Err(io::Error::other(format!("could not keep {} read-only: {error}", at.display())));
             }
         }
+        Ok(())
     }
 
     /// Mounts a read-only copy of one path of the view on another, or on itself.
