@@ -63,6 +63,15 @@ fn other_ways_to_make_git_run_code_are_reported_at_exit() {
 }
 
 #[test]
+fn every_planted_repository_is_found_in_a_wide_tree() {
+    let bed = repository();
+    bed.script_outside("seq 600 | sed 's|.*|&/below|' | xargs mkdir -p");
+    let outcome =
+        bed.script_inside(&[], "for n in $(seq 1 60 600); do echo 'gitdir: x' > $n/below/.git; done");
+    assert_eq!(outcome.success().stderr.matches("/below/.git\n").count(), 10);
+}
+
+#[test]
 fn a_directory_that_poses_as_gits_own_hides_no_repository() {
     let plant = "mkdir -p decoy/objects; touch decoy/HEAD; git init -q decoy/objects/nested";
     repository().script_inside(&[], plant).success().stderr_has("decoy/objects/nested/.git/config");
