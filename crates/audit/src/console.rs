@@ -32,7 +32,7 @@ struct Tally {
 
 impl Console {
     pub fn new(hold: fn() -> bool) -> Console {
-        let stderr = Writer::new(std::io::stderr(), |text: &String, line| line.extend(text.bytes()));
+        let stderr = Writer::new(std::io::stderr(), |text: &String, line| line.extend(text.bytes()), None);
         Console { hold, stderr, tally: Mutex::default() }
     }
 

@@ -49,9 +49,15 @@ impl Audit {
         }
     }
 
-    /// Sends every event to `output` as a line of OCSF JSON. Each write is of whole lines.
-    pub fn log_to(&mut self, name: String, output: impl Write + Send + 'static) {
-        self.logs.push((name, Writer::new(output, |event, line| ocsf::write(event, line))));
+    /// Sends every event to `output` as a line of OCSF JSON. Each write is of whole lines. `unwritten`
+    /// counts the events that it lacks, at every moment.
+    pub fn log_to(
+        &mut self,
+        name: String,
+        output: impl Write + Send + 'static,
+        unwritten: Option<&'static AtomicU64>,
+    ) {
+        self.logs.push((name, Writer::new(output, |event, line| ocsf::write(event, line), unwritten)));
     }
 
     pub fn record(&self, event: Event) {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use outgate_audit::inert;
 use serde_json::Value;
 
-use crate::output::{out, say, table};
+use crate::output::{count, out, say, table};
 use crate::runs::{self, Run};
 use crate::state;
 
@@ -53,9 +53,19 @@ pub fn log(flags: &Flags) -> Result<u8> {
         return Ok(1);
     };
     match print(&run, flags) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(0),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ if run.was_killed() => say(match run.unwritten() {
+            Some([0, 0]) => "the run was killed, with every record written".into(),
+            Some([own, named]) => format!(
+                "the run was killed. This log lacks up to {}{}",
+                count(own as usize, "record"),
+                if named > 0 { format!(", and the file of --log up to {named}") } else { String::new() }
+            ),
+            None => "the run was killed, so its last records may be missing".into(),
+        }),
+        _ => {}
     }
+    Ok(0)
 }
 
 fn list(runs: &[Run]) {

@@ -1,17 +1,20 @@
 //! The record that each run keeps in the state directory, through which other commands find it.
 //!
 //! `ID.json` describes the run and is locked while it lasts. `ID.log` and the older `ID.old` hold its
-//! decisions, and `ID.sock` takes requests.
+//! decisions, and `ID.sock` takes requests. A file in memory counts what its logs lack, in case it is killed.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
+use outgate_sandbox::lasting_counters;
+use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 /// How many finished runs are kept. Older ones go once there are twice as many.
@@ -75,6 +78,13 @@ impl Registration {
         Ok(Registration { run, control, _lock: lock })
     }
 
+    /// Counters for the run's own log and for `--log`, if this machine has a place for them.
+    pub fn count_unwritten(&self) -> [Option<&'static AtomicU64>; 2] {
+        let file =
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(self.run.counters());
+        file.and_then(lasting_counters).map_or([None; 2], |counters| counters.each_ref().map(Some))
+    }
+
     pub fn log(&self) -> BoundedLog {
         BoundedLog { current: self.run.path("log"), old: self.run.path("old"), file: None, size: 0 }
     }
@@ -82,7 +92,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let _ = fs::remove_file(self.run.path("sock"));
+        let _ = [self.run.counters(), self.run.path("sock")].map(fs::remove_file);
     }
 }
 
@@ -91,6 +101,7 @@ pub fn prune(state: &Path) {
     let runs = all(state);
     if runs.len() > 2 * KEPT {
         for old in runs.iter().filter(|run| !run.is_running()).rev().skip(KEPT) {
+            let _ = fs::remove_file(old.counters());
             EXTENSIONS.iter().for_each(|extension| _ = fs::remove_file(old.path(extension)));
         }
     }
@@ -126,6 +137,25 @@ pub fn select(mut runs: Vec<Run>, word: Option<&str>) -> Result<Vec<Run>> {
 impl Run {
     pub fn path(&self, extension: &str) -> PathBuf {
         self.directory.join(format!("{}.{extension}", self.id))
+    }
+
+    fn counters(&self) -> PathBuf {
+        format!("/dev/shm/outgate-{}-{}", geteuid().as_raw(), self.id).into()
+    }
+
+    /// A run that ends by itself removes its socket.
+    pub fn was_killed(&self) -> bool {
+        !self.is_running() && self.path("sock").exists()
+    }
+
+    /// How many records a killed run's own log and its `--log` lack, unless the machine has restarted since.
+    pub fn unwritten(&self) -> Option<[u64; 2]> {
+        // Anyone can make a file there, and nobody can replace the user's.
+        fs::symlink_metadata(self.counters()).ok().filter(|file| file.uid() == geteuid().as_raw())?;
+        match fs::read(self.counters()).ok()?.as_chunks() {
+            (&[own, named], []) => Some([own, named].map(u64::from_ne_bytes)),
+            _ => None,
+        }
     }
 
     pub fn describe(&self) -> Option<Description> {

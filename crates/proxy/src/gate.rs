@@ -225,7 +225,9 @@ pub(crate) struct Record<'a> {
 
 impl<'a> Record<'a> {
     fn begin(audit: &'a Audit, actor: &Arc<Actor>, to: &Destination, rule: Option<Rule>) -> Record<'a> {
-        let verdict = Verdict::Failed { reason: "the run ended before the server answered".into() };
+        let verdict = Verdict::Failed {
+            reason: "the client left, or the run ended, before the server answered".into(),
+        };
         Record { audit, event: Some(Event { rule, ..Event::new(actor.clone(), to.clone(), verdict) }) }
     }
 

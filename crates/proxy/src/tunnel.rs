@@ -5,6 +5,7 @@ use std::io;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 
+use ipnet::IpNet;
 use outgate_audit::{Actor, Event, Verdict};
 use outgate_policy::{Denial, Destination, Engine, Host, Permit, Policy, Target};
 use tokio::net::TcpStream;
@@ -62,7 +63,7 @@ impl Gate {
 
     /// Asks a new policy about an open connection, at the address that was dialled.
     pub(crate) fn judge_again(&self, policy: &Policy, judged: &Judged) -> io::Result<Permit> {
-        let (own, ip) = (self.resolver.own_networks()?, judged.target.address().ip());
+        let (own, ip) = (self.own_networks(judged)?, judged.target.address().ip());
         let permit = policy.permit(&judged.to, Some(&judged.actor.lineage));
         let permit = permit.and_then(|permit| permit.vet(&[ip], &own).map(|_| permit));
         permit.map_err(|denial| {
@@ -95,7 +96,7 @@ impl Gate {
     }
 
     fn check_server_name(&self, policy: &Policy, judged: &Judged, name: &Host) -> io::Result<()> {
-        let own = self.resolver.own_networks()?;
+        let own = self.own_networks(judged)?;
         policy.check_server_name(name, judged.target.address(), &judged.actor.lineage, &own).map_err(
             |denial: Denial| {
                 let to = Destination { host: name.clone(), port: judged.to.port };
@@ -103,6 +104,14 @@ impl Gate {
                 io::ErrorKind::PermissionDenied.into()
             },
         )
+    }
+
+    /// A connection that cannot be judged is closed, and that is recorded.
+    fn own_networks(&self, judged: &Judged) -> io::Result<Arc<[IpNet]>> {
+        let record = |error: &io::Error| {
+            self.audit.record(judged.event(Verdict::Failed { reason: format!("closed, unjudged: {error}") }));
+        };
+        self.resolver.own_networks().inspect_err(record)
     }
 
     pub(crate) fn refuse(&self, judged: &Judged, reason: &str, hint: &str) -> io::Error {

@@ -29,6 +29,7 @@ pub use inside::network::{STAND_IN_PREFIX, STAND_INS};
 pub use job::{Job, Outcome};
 pub use kernel::Kernel;
 pub use launch::{Building, Namespaces, Running, Sandbox, Started};
+pub use sys::counters::lasting_counters;
 pub use view::grants::{SCRATCH, SYSTEM, is_private};
 pub use view::resolve::steps_to;
 pub use view::{Access, Grant, Note, View, ViewRequest};

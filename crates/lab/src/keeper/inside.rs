@@ -110,8 +110,11 @@ impl Namespaces {
         let tools = scratch.join(files::TOOLS);
         fs::create_dir(&tools)?;
         // An empty `/run` hides the machine's daemons, among them those that resolve names.
-        for directory in [Path::new("/run"), &tools] {
-            rustix::mount::mount("tmpfs", directory, "tmpfs", MountFlags::empty(), c"mode=755")
+        // What killed programs leave in `/dev/shm` goes with the lab.
+        for (directory, mode) in
+            [(Path::new("/run"), c"mode=755"), (&tools, c"mode=755"), (Path::new("/dev/shm"), c"mode=1777")]
+        {
+            rustix::mount::mount("tmpfs", directory, "tmpfs", MountFlags::empty(), mode)
                 .step(format_args!("mount a tmpfs on {}", directory.display()))?;
         }
         let (mount, ipc) = (File::open("/proc/self/ns/mnt")?, File::open("/proc/self/ns/ipc")?);

@@ -123,10 +123,11 @@ pub fn run(flags: &Flags) -> Result<u8> {
     // The command is starting, and its first connection waits for what follows.
     raise_descriptor_limit();
     runs::prune(&plan.state);
+    let [own, named] = registration.count_unwritten();
     let mut audit = Audit::new(terminal_is_raw);
-    audit.log_to("the run's own log".into(), registration.log());
+    audit.log_to("the run's own log".into(), registration.log(), own);
     if let Some((path, file)) = flags.log.as_ref().zip(plan.log.take()) {
-        audit.log_to(format!("the log {}", path.display()), file);
+        audit.log_to(format!("the log {}", path.display()), file, named);
     }
     let gate = Arc::new(Gate::new(policy, audit.into(), inspector, egress));
     let live = Arc::new(LivePolicy::new(gate.clone(), sources, view.writable_trees()));

@@ -133,12 +133,15 @@ pub fn serve(flags: &Flags) -> Result<u8> {
 fn audit(flags: &Flags) -> Result<Audit> {
     let mut audit = Audit::new(|| false);
     match &flags.log {
-        Some(path) if path.as_os_str() == "-" => audit.log_to("standard output".into(), std::io::stdout()),
+        Some(path) if path.as_os_str() == "-" => {
+            audit.log_to("standard output".into(), std::io::stdout(), None)
+        }
         Some(path) => {
             let file = File::options().create(true).append(true).mode(0o600).open(path);
             audit.log_to(
                 format!("the log {}", path.display()),
                 file.with_context(|| format!("could not open the log {}", path.display()))?,
+                None,
             );
         }
         None => {}

@@ -1,6 +1,8 @@
 //! `kill -9` leaves no process behind.
 
 use std::fs;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::process::Signal;
 
@@ -104,4 +106,37 @@ fn runs_anywhere(bed: &Bed, except: u32) -> bool {
     let mut processes =
         fs::read_dir("/proc").unwrap().flatten().filter(|process| process.file_name() != *except.to_string());
     processes.any(|process| fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == bed.project()))
+}
+
+#[test]
+fn what_a_log_lacks_is_counted_whether_outgate_ends_or_is_killed() {
+    const CONNECTIONS: usize = 300;
+    for is_killed in [false, true] {
+        // A pipe that nobody reads takes the first records only.
+        let bed = bed();
+        bed.script_outside("mkfifo ../stuck");
+        let mut options = fs::File::options();
+        options.read(true).custom_flags(libc::O_NONBLOCK);
+        let mut pipe = options.open(bed.project().join("../stuck")).unwrap();
+        let script = format!("{}; read go", load("churn", CONNECTIONS as u64));
+        let mut run = bed.command("outgate");
+        let mut run =
+            run.args(["run", "--policy=policy.yaml", "--log=../stuck", "sh", "-c", &script]).start();
+        assert_eq!(run.read_line().trim(), CONNECTIONS.to_string());
+        let (report, before_count) = if is_killed {
+            run.signal(Signal::KILL);
+            run.wait();
+            (bed.outgate(&["log"]).run().stderr, "the file of --log up to ")
+        } else {
+            run.send_line("");
+            (run.finish().stderr, "stuck lacks ")
+        };
+        let count = report.split(before_count).nth(1).and_then(|rest| rest.split_whitespace().next());
+        let lacking: usize = count.expect(&report).parse().unwrap();
+        let mut written = Vec::new();
+        pipe.read_to_end(&mut written).unwrap();
+        let written = written.iter().filter(|&&byte| byte == b'\n').count();
+        // A write that was cut short counts as lost whole.
+        assert!(lacking <= CONNECTIONS && (CONNECTIONS..CONNECTIONS + 64).contains(&(written + lacking)));
+    }
 }

@@ -81,7 +81,8 @@ pub(super) async fn serve_http1<F: Future<Output = Answer> + Send + 'static>(
         .auto_date_header(false)
         .preserve_header_case(true)
         .title_case_headers(true)
-        .max_buf_size(MAX_HEAD_BYTES);
+        .max_buf_size(MAX_HEAD_BYTES)
+        .max_header_size(MAX_HEAD_BYTES);
     server.timer(TokioTimer::new()).header_read_timeout(gate.patience);
     let mut serving = server.serve_connection(client, service).with_upgrades();
     let error =

@@ -1,5 +1,6 @@
 //! Safe wrappers for the system calls that `rustix` lacks. The product's only `unsafe`.
 
+pub mod counters;
 pub mod notify;
 pub mod process;
 pub mod signal;

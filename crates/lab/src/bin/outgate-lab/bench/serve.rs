@@ -13,10 +13,8 @@ impl Bench {
     pub(super) fn serve(&self) -> Vec<Row> {
         let lab = &self.rig.lab;
         let settings = lab.write("../squid.conf", include_str!("squid.conf"));
-        // Squid leaves its shared memory behind when it is killed, so it gets a `/dev/shm` of its own.
-        let squid = "--dev-bind / / --tmpfs /dev/shm --unshare-pid --die-with-parent squid -N -f";
         let _proxies = [
-            lab.command("bwrap").args(squid.split(' ')).arg(settings).start(),
+            lab.command("squid").args(["-N", "-f"]).arg(settings).start(),
             lab.command("outgate").args(["serve", "--policy", "policy.yaml", "--ignore-binaries"]).start(),
         ];
         for (peer, address) in PROXIES {
