@@ -1,6 +1,7 @@
 //! `outgate diff`: what a change of policy makes reachable, and what it no longer does.
 
 use std::fmt::Write;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -49,7 +50,9 @@ pub fn diff(flags: &Flags) -> Result<u8> {
         let new = new.load();
         (old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), new)
     });
-    let diff = compare(&old?, &new?)?;
+    // The process ends next, and freeing large policies piece by piece takes long.
+    let (old, new) = (ManuallyDrop::new(old?), ManuallyDrop::new(new?));
+    let diff = ManuallyDrop::new(compare(&old, &new)?);
     if flags.json {
         let changes: Vec<_> = diff.changes.iter().map(to_json).collect();
         out_json(&json!({"verdict": verdict(&diff), "changes": changes}));

@@ -5,6 +5,9 @@ use std::path::Path;
 
 /// Escapes whatever does not print, and cuts the result to `limit` bytes, ellipsis included.
 pub(crate) fn inert(text: &str, limit: usize) -> String {
+    if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::new();
     for c in text.chars() {
         match c {

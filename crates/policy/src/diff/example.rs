@@ -93,13 +93,19 @@ impl Example {
 }
 
 pub(super) fn confirm(policies: [&Policy; 2], changes: &mut [Change]) {
-    let mut budget = Budget(STEPS);
+    let (mut budget, mut latest) = (Budget(STEPS), None);
     for change in changes {
         let Some(example) = &mut change.example else { continue };
-        if !budget.spend(policies.iter().map(|policy| policy.index.grants(&example.to).count()).sum()) {
+        // The changes at one place follow each other.
+        let attempt = (example.to.clone(), example.lineage.clone(), example.ip);
+        latest = latest.filter(|(earlier, _)| *earlier == attempt);
+        let (_, (cost, connections)) = latest.get_or_insert_with(|| {
+            let cost = policies.iter().map(|policy| policy.index.grants(&example.to).count()).sum();
+            (attempt, (cost, policies.map(|policy| example.connect(policy))))
+        });
+        if !budget.spend(*cost) {
             return;
         }
-        let connections = policies.map(|policy| example.connect(policy));
         let (open, closed) = if change.kind == Kind::Wider { (NEW, OLD) } else { (OLD, NEW) };
         if let (None, Ok((permit, _)), Err(_)) = (&example.request, &connections[open], &connections[closed])
         {

@@ -25,7 +25,7 @@ struct Size {
 
 const SIZES: [Size; 2] = [
     Size { name: "small", endpoints: 10, approvals: 10, logged: 10, replayed: 100 },
-    Size { name: "large", endpoints: 10_000, approvals: 300, logged: 2_000, replayed: 50_000 },
+    Size { name: "large", endpoints: 10_000, approvals: 200, logged: 2_000, replayed: 50_000 },
 ];
 
 impl Bench {
@@ -49,7 +49,8 @@ impl Bench {
         let script = |script: &str| {
             self.within(size, self.rig.lab.command("sh")).args(["-ec", script]).run().success().stdout.clone()
         };
-        write("policy.yaml", policy(size.endpoints, |_| false));
+        // Approvals belong to the policy's path, so it can be small while they are made.
+        write("policy.yaml", policy(1, |_| false));
         write("one.yaml", policy(size.endpoints, |number| number == 0));
         write("all.yaml", policy(size.endpoints, |_| true));
         let case =
@@ -67,6 +68,7 @@ impl Bench {
         let log = script(&format!("{}; outgate log --json", denied(first, first + size.logged - 1)));
         let (model, site) = (log.lines().next().expect("the run has a log"), format!("www.site{first}.org"));
         let record = |number| model.replace(&site, &host(number, "a")).replace(":80", ":443") + "\n";
+        write("policy.yaml", policy(size.endpoints, |_| false));
         write("decisions.jsonl", (0..size.replayed).map(record).collect());
     }
 
