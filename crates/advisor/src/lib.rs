@@ -18,7 +18,7 @@ mod yaml;
 pub use api::{Api, MAX_BODY_BYTES};
 pub use mapper::{Sighting, request_sighting, sighting};
 pub use merge::{MergeError, merge, replace_file};
-pub use proposal::{Keys, Proposal, Reach, Scope, Status, Wish};
+pub use proposal::{Keys, Proposal, Reach, Scope, Status, Wish, exported_keys};
 pub use risk::GUARDRAIL;
 pub use session::{Hooks, Session};
 pub use store::{Decision, Error, HistoryEntry, Store, has_room};

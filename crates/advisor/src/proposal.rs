@@ -13,6 +13,17 @@ use sha2::{Digest, Sha256};
 
 use crate::yaml;
 
+const KEY_PREFIX: &str = "advisor_";
+
+/// The words of a policy's text that may name an exported rule.
+pub fn exported_keys(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words
+        .filter(|word| word.starts_with(KEY_PREFIX) && *word != "advisor_proposed")
+        .map(String::from)
+        .collect()
+}
+
 /// Some keys of a policy's mapping.
 pub type Keys = Map<String, Value>;
 
@@ -137,17 +148,14 @@ impl Wish {
         }
     }
 
-    /// The keys in a policy's text of all the rules that this wish has been exported as.
-    pub fn exported_in<'a>(&self, text: &'a str) -> Vec<&'a str> {
-        let stem = self.key_stem();
-        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .filter(|word| word.starts_with(&stem))
-            .collect()
-    }
-
-    fn key_stem(&self) -> String {
+    /// What the name of each rule that it is exported as begins with.
+    pub fn key_stem(&self) -> String {
         let host = self.to.host.to_string().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        format!("advisor_{host:.60}_{}_{:.8}", self.to.port, digest(&self.body(&Reach::Public).to_string()))
+        format!(
+            "{KEY_PREFIX}{host:.60}_{}_{:.8}",
+            self.to.port,
+            digest(&self.body(&Reach::Public).to_string())
+        )
     }
 
     /// Whether it is for a plain connection to an endpoint that the user has had inspected since.

@@ -21,10 +21,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use dns::{Meaning, Stub};
-pub use egress::{Egress, Proxies};
+pub use egress::{Egress, Proxies, is_same_machine};
 pub use front::{Door, TurnedAway, serve_client};
 pub use gate::{Gate, Upstream};
-pub use inspect::Inspector;
+pub use inspect::{Inspector, remove_hop_by_hop, upgrade};
 pub use observer::{Advice, Advising, Observer};
 pub use relay::Relay;
 pub use resolve::{lookup, own_networks};

@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
-use rustix::thread::{SecureComputingMode, secure_computing_mode};
+use rustix::thread::{
+    CpuSet, SecureComputingMode, sched_getaffinity, sched_getcpu, sched_setaffinity, secure_computing_mode,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::capture::{Capture, InnerSockets, Surroundings};
@@ -100,7 +102,11 @@ impl Namespaces {
         let (at_once, later) = if is_filtered { (OTHER_NAMESPACES, 0) } else { (0, OTHER_NAMESPACES) };
         let init = sys::process::fork(INIT_NAMESPACES | at_once, || inside::main(&links, later))
             .during(Step::Namespaces)?;
-        Ok(Namespaces { init: InitProcess(init), control, sockets, orders, inner: links.control.as_raw_fd() })
+        let init = InitProcess(init);
+        if !is_filtered {
+            move_to_another_core(init.0).during(Step::Supervise)?;
+        }
+        Ok(Namespaces { init, control, sockets, orders, inner: links.control.as_raw_fd() })
     }
 
     /// Sets init to work, and does not wait for it. Call it before starting any thread.
@@ -145,6 +151,22 @@ impl Namespaces {
         let failure = self.control.try_receive().filter(|message| message.kind == Kind::Failed);
         failure.map_or(error, Message::into_error)
     }
+}
+
+/// The scheduler often queues a new process behind its parent, and leaves it there while another core idles.
+fn move_to_another_core(process: Pid) -> io::Result<()> {
+    let Ok(allowed) = sched_getaffinity(None) else { return Ok(()) };
+    let (mut others, mut any) = (allowed, CpuSet::new());
+    others.unset(sched_getcpu());
+    if sched_setaffinity(Some(process), &others).is_ok() {
+        // A list of cores would stay as it is when the cgroup is given more, so it is set only if there was one.
+        (0..CpuSet::MAX_CPU).for_each(|core| any.set(core));
+        sched_setaffinity(Some(process), &any)?;
+        if sched_getaffinity(Some(process))? != allowed {
+            sched_setaffinity(Some(process), &allowed)?;
+        }
+    }
+    Ok(())
 }
 
 /// Capture takes sockets from processes and reads their memory. Yama or a container may forbid that.

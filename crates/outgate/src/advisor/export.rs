@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use outgate_advisor::{Proposal, Scope, Store, merge, replace_file};
 
-use super::outcome::superseded;
+use super::outcome::Exports;
 use crate::output::{count, out, say};
 use crate::policies::read_file;
 use crate::state;
@@ -32,7 +32,11 @@ pub fn export(store: Option<&Store>, flags: &Flags) -> Result<()> {
     let all = super::all(store)?;
     let (here, elsewhere): (Vec<_>, Vec<_>) =
         all.iter().filter(|proposal| proposal.reach.is_some()).partition(|proposal| proposal.scope == scope);
-    all.iter().filter(|proposal| proposal.scope == scope).flat_map(superseded).for_each(say);
+    let mut exports = Exports::default();
+    all.iter()
+        .filter(|proposal| proposal.scope == scope)
+        .flat_map(|proposal| exports.superseded(proposal))
+        .for_each(say);
     if here.is_empty() && !elsewhere.is_empty() {
         say(format_args!(
             "this directory has no approvals with these policy files. `outgate advisor show {}` names another set",

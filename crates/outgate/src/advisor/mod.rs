@@ -16,7 +16,7 @@ use outgate_advisor::{Decision, Error, Proposal, Scope, Status, Store};
 use outgate_audit::inert;
 use outgate_policy::{Policy, parse_allowed_ip};
 
-use self::outcome::{caveats, outcome};
+use self::outcome::{Exports, caveats, outcome};
 use crate::output::{count, out, say};
 use crate::policies::Sources;
 use crate::runs::{self, Request, Run};
@@ -115,12 +115,13 @@ fn act(command: &Command, state: &Path) -> Result<()> {
         }
     };
     let mut store = store.ok_or(Error::Unknown(ids[0]))?;
+    let mut exports = Exports::default();
     for after in decide(&mut store, state, &ids, &decision)? {
         out(format_args!("{}\n", inert(&outcome(&after))));
         if after.reach.is_some() {
             out(show::rule(&after.rule()));
         }
-        caveats(&after).iter().for_each(say);
+        caveats(&after, &mut exports).iter().for_each(say);
     }
     Ok(())
 }
@@ -162,9 +163,15 @@ fn pending_here(store: Option<&Store>) -> Result<Vec<i64>> {
 fn decide(store: &mut Store, state: &Path, ids: &[i64], decision: &Decision) -> Result<Vec<Proposal>, Error> {
     let name = ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|variable| env::var(variable).ok());
     let who = format!("{} (uid {})", name.as_deref().unwrap_or("-"), rustix::process::getuid().as_raw());
+    let mut policies = HashMap::new();
     for proposal in ids.iter().filter(|_| matches!(decision, Decision::Approve)).map(|&id| store.get(id)) {
         let Proposal { id, wish, scope, .. } = proposal?;
-        if policy_of(&scope).is_some_and(|policy| wish.is_outdated(&policy)) {
+        if policies
+            .entry(scope)
+            .or_insert_with_key(policy_of)
+            .as_ref()
+            .is_some_and(|policy| wish.is_outdated(policy))
+        {
             let reason = format!(
                 "proposal {id} would bypass the request rules that {} has gained since. Let the program try again, and approve the new proposal",
                 wish.to

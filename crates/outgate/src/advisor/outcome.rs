@@ -1,9 +1,10 @@
 //! What the user is told after a decision.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
-use outgate_advisor::{GUARDRAIL, Proposal, Reach};
+use outgate_advisor::{GUARDRAIL, Proposal, Reach, exported_keys};
 use outgate_policy::{Class, classify};
 
 use super::show;
@@ -29,7 +30,7 @@ pub fn outcome(proposal: &Proposal) -> String {
 }
 
 /// Why a decision may not have the effect that the user expects.
-pub fn caveats(after: &Proposal) -> Vec<String> {
+pub fn caveats(after: &Proposal, exports: &mut Exports) -> Vec<String> {
     let mut caveats = Vec::new();
     if let Some(Reach::Pinned(ranges)) = &after.reach {
         // A range admits a private address only if it is private from end to end.
@@ -57,20 +58,30 @@ pub fn caveats(after: &Proposal) -> Vec<String> {
         _ => false,
     };
     caveats.extend(after.risks.iter().filter(objects).cloned());
-    caveats.extend(superseded(after));
+    caveats.extend(exports.superseded(after));
     caveats
 }
 
-/// The rules that a proposal was exported as, and that say more than it does now.
-pub fn superseded(proposal: &Proposal) -> Vec<String> {
-    let current = proposal.reach.as_ref().map(|_| proposal.rule().0);
-    let of_file = |path: &PathBuf| {
-        let text = String::from_utf8_lossy(&read_file(path).unwrap_or_default()).into_owned();
-        let stale =
-            proposal.wish.exported_in(&text).into_iter().filter(|key| Some(*key) != current.as_deref());
-        stale
-            .map(|key| format!("{} still holds the exported rule {key}. Remove it there too", path.display()))
-            .collect::<Vec<_>>()
-    };
-    proposal.scope.policies.iter().filter(|path| path.is_file()).flat_map(of_file).collect()
+/// The names of the exported rules in each policy file, which is read once.
+#[derive(Default)]
+pub struct Exports(HashMap<PathBuf, Vec<String>>);
+
+impl Exports {
+    /// The rules that a proposal was exported as, and that say more than it does now.
+    pub fn superseded(&mut self, proposal: &Proposal) -> Vec<String> {
+        let (stem, current) = (proposal.wish.key_stem(), proposal.reach.as_ref().map(|_| proposal.rule().0));
+        let mut found = Vec::new();
+        for path in proposal.scope.policies.iter().filter(|path| path.is_file()) {
+            let keys = self.0.entry(path.clone()).or_insert_with(|| {
+                exported_keys(&String::from_utf8_lossy(&read_file(path).unwrap_or_default()))
+            });
+            for key in keys.iter().filter(|&key| key.starts_with(&stem) && Some(key) != current.as_ref()) {
+                found.push(format!(
+                    "{} still holds the exported rule {key}. Remove it there too",
+                    path.display()
+                ));
+            }
+        }
+        found
+    }
 }

@@ -2,8 +2,15 @@
 //! a reason that is reworded needs its new words here, beside the old.
 
 /// In the reason for a connection that no rule refused.
-const BEYOND_RULES: [&str; 4] =
-    ["TLS hello", "has changed since", "stand-in address", "could reach anything"];
+const BEYOND_RULES: [&str; 7] = [
+    "TLS hello",
+    "TLS handshake",
+    "malformed HTTP",
+    "does not speak HTTP",
+    "has changed since",
+    "stand-in address",
+    "could reach anything",
+];
 /// After what a request asked for, if that breaks a rule.
 const VIOLATIONS: [&str; 2] = [" not permitted by policy", " blocked by deny rule"];
 /// In the other reasons that depend on nothing but the method and path.

@@ -80,7 +80,8 @@ pub enum Decision {
 
 impl Judge {
     pub fn new(flags: &policies::Flags, policy: Policy) -> Result<Judge> {
-        let (egress, upstreams) = (flags.proxy.egress(Vec::new())?, Upstreams::from_environment());
+        let egress = flags.proxy.egress(Vec::new())?;
+        let upstreams = Upstreams::of(egress.proxies());
         Ok(Judge { policy, egress, upstreams, host_ports: flags.host_ports.clone() })
     }
 

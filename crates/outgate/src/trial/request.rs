@@ -1,7 +1,7 @@
 //! The request that a user describes, as the proxy would hand it to the policy.
 
 use anyhow::{Result, anyhow};
-use hyper::header::{CONNECTION, HeaderName, UPGRADE};
+use hyper::HeaderMap;
 use outgate_policy::{Destination, Sample};
 
 /// Where a URL leads.
@@ -29,18 +29,13 @@ pub fn sample(url: Option<&str>, method: Option<&str>, body: Option<&str>) -> Sa
 /// Takes out the headers that end at outgate. An upgrade to WebSocket makes the sample one, and the flag tells of
 /// an upgrade to anything else.
 pub fn received(sample: &Sample) -> (Sample, bool) {
-    let tokens = |wanted: HeaderName| -> Vec<String> {
-        let values = sample.headers.iter().filter(|(name, _)| *name == wanted);
-        let tokens = values.flat_map(|(_, value)| value.to_str().unwrap_or("?").split(','));
-        tokens.map(|token| token.trim().to_ascii_lowercase()).filter(|token| !token.is_empty()).collect()
-    };
-    let named = tokens(CONNECTION);
-    let is_kept = |protocol: &String| !["h2", "http", "tls"].iter().any(|start| protocol.starts_with(start));
-    let upgrade =
-        tokens(UPGRADE).into_iter().find(is_kept).filter(|_| named.iter().any(|it| it == "upgrade"));
+    let mut headers: HeaderMap = sample.headers.iter().cloned().collect();
+    let upgrade = outgate_proxy::upgrade(&headers);
+    outgate_proxy::remove_hop_by_hop(&mut headers);
     let mut sample = sample.clone();
-    sample.headers.retain(|(name, _)| !named.iter().any(|it| it == name.as_str()));
-    sample.websocket |= upgrade.as_deref() == Some("websocket");
+    sample.headers.retain(|(name, _)| headers.contains_key(name));
+    sample.websocket |=
+        upgrade.as_ref().is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"websocket"));
     let is_opaque = upgrade.is_some() && !sample.websocket;
     (sample, is_opaque)
 }

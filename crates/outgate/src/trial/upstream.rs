@@ -4,25 +4,16 @@ use std::net::{IpAddr, ToSocketAddrs};
 
 use ipnet::IpNet;
 use outgate_policy::{Destination, Host};
-
-use super::url_destination;
+use outgate_proxy::{Proxies, is_same_machine};
 
 /// Each with the addresses that it is known to have.
 #[derive(Default)]
 pub struct Upstreams(Vec<(Destination, Vec<IpAddr>)>);
 
 impl Upstreams {
-    pub fn from_environment() -> Upstreams {
-        let named = |names: [&str; 2]| {
-            let mut values = names.into_iter().filter_map(|name| std::env::var(name).ok());
-            let value = values.find(|value| !value.trim().is_empty())?;
-            let scheme = if value.contains("://") { "" } else { "http://" };
-            let at = url_destination(&format!("{scheme}{}", value.trim())).ok()?;
-            let literal = if let Host::Ip(ip) = at.host { vec![ip] } else { Vec::new() };
-            Some((at, literal))
-        };
-        let variables = [["https_proxy", "HTTPS_PROXY"], ["http_proxy", "HTTP_PROXY"]];
-        Upstreams(variables.into_iter().filter_map(named).collect())
+    pub fn of(proxies: &Proxies) -> Upstreams {
+        let literal = |at: &Destination| if let Host::Ip(ip) = at.host { vec![ip] } else { Vec::new() };
+        Upstreams(proxies.places().map(|at| (at.clone(), literal(at))).collect())
     }
 
     /// Looks up those that listen on this port.
@@ -34,10 +25,7 @@ impl Upstreams {
     }
 
     pub fn include(&self, to: &Destination, ip: IpAddr, own: &[IpNet]) -> bool {
-        // What listens on one of this machine's addresses often listens on all.
-        let is_here =
-            |ip: IpAddr| ip.is_loopback() || ip.is_unspecified() || own.iter().any(|it| it.addr() == ip);
-        let is_same = |&other: &IpAddr| other == ip || is_here(other) && is_here(ip);
+        let is_same = |&other: &IpAddr| is_same_machine(other, ip, own);
         let mut on_port = self.0.iter().filter(|(at, _)| at.port == to.port);
         on_port.any(|(at, addresses)| at.host == to.host || addresses.iter().any(is_same))
     }

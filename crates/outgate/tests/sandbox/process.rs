@@ -62,6 +62,16 @@ fn no_signal_reaches_the_hosts_processes() {
 }
 
 #[test]
+fn the_command_may_use_the_cores_that_outgate_may() {
+    let (bed, show) = (Bed::new(), "grep Cpus_allowed_list /proc/self/status");
+    let all = bed.script_outside(show);
+    assert_eq!(bed.script_outside(&format!("outgate run -- {show}")), all);
+    let first = all.split(|c: char| !c.is_ascii_digit()).find(|core| !core.is_empty()).unwrap();
+    let pinned = bed.script_outside(&format!("taskset --cpu-list {first} outgate run -- {show}"));
+    assert_eq!(pinned, format!("Cpus_allowed_list:\t{first}\n"));
+}
+
+#[test]
 fn the_environment_is_cut_also_in_init() {
     let bed = Bed::new();
     let flags = ["--env", "PASSED", "--env", "SET=a=b"];

@@ -6,7 +6,7 @@ mod plain;
 mod settings;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use outgate_policy::{Destination, Host, Name, Permit, Target, Unresolved};
 use tokio::net::TcpStream;
@@ -76,23 +76,24 @@ impl Egress {
     }
 }
 
+/// What listens on one of this machine's addresses often listens on all.
+pub fn is_same_machine(a: IpAddr, b: IpAddr, own: &[ipnet::IpNet]) -> bool {
+    let is_here =
+        |ip: IpAddr| ip.is_loopback() || ip.is_unspecified() || own.iter().any(|it| it.addr() == ip);
+    a == b || is_here(a) && is_here(b)
+}
+
 impl Gate {
     /// What stands at this address, if it is something that would forward anywhere.
     pub(crate) async fn own_kind(&self, to: &Destination, address: SocketAddr) -> Option<&'static str> {
-        // What listens on one of this machine's addresses often listens on all.
-        let is_here = |ip: IpAddr| {
-            let is_own = |own: &[ipnet::IpNet]| own.iter().any(|network| network.addr() == ip);
-            ip.is_loopback()
-                || ip.is_unspecified()
-                || self.resolver.own_networks().is_ok_and(|own| is_own(&own))
+        let is_same = |&other: &IpAddr| {
+            is_same_machine(other, address.ip(), &self.resolver.own_networks().unwrap_or_default())
         };
-        if self.egress.own_ports.contains(&address.port()) && is_here(address.ip()) {
+        if self.egress.own_ports.contains(&address.port()) && is_same(&Ipv4Addr::LOCALHOST.into()) {
             return Some("outgate itself");
         }
-        let is_same = |ip: &IpAddr| *ip == address.ip() || is_here(*ip) && is_here(address.ip());
-        for proxy in self.egress.proxies.all().filter(|proxy| proxy.at.port == to.port) {
-            if proxy.at.host == to.host
-                || self.resolver.of_proxy(&proxy.at).await.is_ok_and(|all| all.iter().any(is_same))
+        for at in self.egress.proxies.places().filter(|at| at.port == to.port) {
+            if at.host == to.host || self.resolver.of_proxy(at).await.is_ok_and(|all| all.iter().any(is_same))
             {
                 return Some("the upstream proxy");
             }

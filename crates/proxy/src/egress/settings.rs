@@ -59,10 +59,15 @@ impl Proxies {
 
     /// The proxy that listens on one of these ports of this machine's loopback.
     pub fn on_loopback(&self, ports: &[u16]) -> Option<&Destination> {
-        self.all().map(|proxy| &proxy.at).find(|at| at.host.is_local() && ports.contains(&at.port))
+        self.places().find(|at| at.host.is_local() && ports.contains(&at.port))
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Proxy> {
+    /// Where they listen.
+    pub fn places(&self) -> impl Iterator<Item = &Destination> {
+        self.all().map(|proxy| &proxy.at)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Proxy> {
         self.https.iter().chain(&self.http)
     }
 

@@ -58,16 +58,9 @@ pub fn normalise(
     }
     let has =
         |name, token: &str| tokens(&head.headers, name).any(|listed| listed.eq_ignore_ascii_case(token));
-    // These would go on to carry requests that nobody judged.
-    let carries_http = |protocol: &str| {
-        ["h2", "http", "tls"].iter().any(|start| protocol.to_ascii_lowercase().starts_with(start))
-    };
-    let upgrade = tokens(&head.headers, &header::UPGRADE).find(|protocol| !carries_http(protocol));
     let framing = Framing {
         authority: authority(head, to)?,
-        upgrade: upgrade
-            .filter(|_| head.version == Version::HTTP_11 && has(&header::CONNECTION, "upgrade"))
-            .and_then(|protocol| protocol.parse().ok()),
+        upgrade: upgrade(&head.headers).filter(|_| head.version == Version::HTTP_11),
         expects_continue: has(&header::EXPECT, "100-continue"),
         takes_trailers: has(&header::TE, "trailers"),
     };
@@ -88,6 +81,16 @@ pub fn normalise(
         head.headers.insert(header::COOKIE, joined);
     }
     Ok(framing)
+}
+
+/// The protocol that a request asks to switch to, but for those that would go on to carry unjudged requests.
+pub fn upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
+    let carries_http = |protocol: &str| {
+        ["h2", "http", "tls"].iter().any(|start| protocol.to_ascii_lowercase().starts_with(start))
+    };
+    let protocol = tokens(headers, &header::UPGRADE).find(|protocol| !carries_http(protocol))?;
+    let is_asked = tokens(headers, &header::CONNECTION).any(|token| token.eq_ignore_ascii_case("upgrade"));
+    protocol.parse().ok().filter(|_| is_asked)
 }
 
 fn authority(head: &Parts, to: &Destination) -> Result<Authority, Fault> {

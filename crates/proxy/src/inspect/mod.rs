@@ -36,6 +36,7 @@ use tokio_rustls::rustls::server::Acceptor;
 use tokio_rustls::rustls::{AlertDescription, Error as TlsError};
 
 pub(crate) use self::forward::Forwarder;
+pub use self::headers::{remove_hop_by_hop, upgrade};
 use self::pool::Pool;
 use self::server::serve;
 pub(crate) use self::streams::Served;

@@ -107,7 +107,11 @@ impl Review<'_> {
                 let is_unchanged = store.get(before.id).is_ok_and(|now| essence(&now) == essence(before));
                 self.message = match is_unchanged.then(|| decide(store, self.state, &[before.id], &decision))
                 {
-                    Some(Ok(after)) => [vec![outcome(&after[0])], caveats(&after[0])].concat().join(" "),
+                    Some(Ok(after)) => {
+                        [vec![outcome(&after[0])], caveats(&after[0], &mut Default::default())]
+                            .concat()
+                            .join(" ")
+                    }
                     Some(Err(error)) => error.to_string(),
                     None => format!("Proposal {} has changed, so nothing was decided.", before.id),
                 };

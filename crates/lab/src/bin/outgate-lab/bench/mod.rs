@@ -93,18 +93,19 @@ const NETWORK_PEERS: [Peer; 3] = [Peer::Direct, Peer::Tinyproxy, Peer::Outgate];
 
 impl Bench {
     fn start(&self) -> Vec<Row> {
-        let samples = self.interleave(&[Peer::Direct, Peer::Bubblewrap, Peer::Outgate], |peer| {
-            let mut timer = self.rig.client(Peer::Direct, &["time", STARTS_PER_ROUND, "--"]);
-            numbers(timer.args(peer.wrapper()).arg("/bin/true"))
-        });
-        vec![Row::new(
-            "Start and run `true`, median",
-            "ms",
-            &samples,
-            0.5,
-            Peer::Bubblewrap,
-            Target::AtMost(1.0),
-        )]
+        let row = |label: &str, target| {
+            let samples = self.interleave(&[Peer::Direct, Peer::Bubblewrap, Peer::Outgate], |peer| {
+                let mut timer = self.rig.client(Peer::Direct, &["time", STARTS_PER_ROUND, "--"]);
+                numbers(timer.args(peer.wrapper()).arg("/bin/true"))
+            });
+            Row::new(label, "ms", &samples, 0.5, Peer::Bubblewrap, target)
+        };
+        let shell = |script: &str| _ = self.rig.lab.command("bash").args(["-ec", script]).run().success();
+        let small = row("Start and run `true`, median", Target::AtMost(1.0));
+        shell("mkdir -p tree/{1..10}/{1..10}/{1..10}; touch tree/{1..10}/{1..10}/{1..10}/{1..10}");
+        let large = row("The same in a project of 10,000 files in 1,100 directories", Target::None);
+        shell("rm -r tree");
+        vec![small, large]
     }
 
     fn connect(&self) -> Vec<Row> {
