@@ -27,7 +27,7 @@ pub use gate::{Gate, Upstream};
 pub use inspect::{Inspector, remove_hop_by_hop, upgrade};
 pub use observer::{Advice, Advising, Observer};
 pub use relay::Relay;
-pub use resolve::{lookup, own_networks};
+pub use resolve::{BLOCKING_THREADS, lookup, own_networks};
 
 /// Accepts the next connection. Running out of descriptors passes, so it pauses and tries again.
 pub async fn accept(listener: &tokio::net::TcpListener) -> (tokio::net::TcpStream, std::net::SocketAddr) {

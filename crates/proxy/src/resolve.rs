@@ -18,10 +18,12 @@ use crate::lock;
 const LIFETIME: Duration = Duration::from_secs(1);
 /// At each multiple of this many names cached, the expired ones are dropped.
 const SWEEP_AT: usize = 256;
-/// A lookup takes one of the runtime's 64 blocking threads, and cannot be cancelled. Names that the command chose and
+/// How many blocking threads the runtime must allow.
+pub const BLOCKING_THREADS: usize = 64;
+/// A lookup takes one of those, and cannot be cancelled. Names that the command chose and
 /// names in the policy each have a share, so that a silent name server leaves threads for the others and for reloads.
-static CHOSEN: Semaphore = Semaphore::const_new(32);
-static LISTED: Semaphore = Semaphore::const_new(28);
+static CHOSEN: Semaphore = Semaphore::const_new(BLOCKING_THREADS / 2);
+static LISTED: Semaphore = Semaphore::const_new(BLOCKING_THREADS / 2 - 4);
 const MAX_QUEUE_TIME: Duration = Duration::from_secs(10);
 
 /// Asks the system resolver, and blocks. Only a permit can cause a lookup.

@@ -142,8 +142,14 @@ impl Namespaces {
 
     /// Waits for init's next message, and returns its descriptors.
     fn expect(&self, kind: Kind) -> Result<Vec<OwnedFd>, Error> {
-        let message = self.control.receive().during(Step::Supervise)?;
-        if message.kind == kind { Ok(message.descriptors) } else { Err(message.into_error()) }
+        loop {
+            match self.control.receive().during(Step::Supervise)? {
+                message if message.kind == kind => return Ok(message.descriptors),
+                // The command has the terminal already, and takes the signal as soon as it starts.
+                message if message.kind == Kind::FromTerminal => _ = sys::signal::kill(0, message.value),
+                message => return Err(message.into_error()),
+            }
+        }
     }
 
     /// A step fails here if init has given up, and then init's own reason is the one to report.

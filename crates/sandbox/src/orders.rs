@@ -1,7 +1,8 @@
 //! What the supervisor tells init to build and to run.
 //!
 //! Init is forked before any of it is known, so that it makes the network while the supervisor reads the
-//! policy, and the mounts while the supervisor makes the trust stores. It never holds a secret or a key.
+//! policy, and the mounts while the supervisor makes the trust stores. It never holds the value of a `--secret`,
+//! nor the key of the CA.
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};

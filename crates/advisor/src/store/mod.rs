@@ -52,13 +52,18 @@ pub struct Store {
 impl Store {
     /// Opens the store in a state directory, if there is one.
     pub fn open(state: &Path) -> Result<Option<Store>, Error> {
+        Store::open_within(state, BUSY_TIMEOUT)
+    }
+
+    /// `patience` is how long each operation waits for another process's lock.
+    pub fn open_within(state: &Path, patience: Duration) -> Result<Option<Store>, Error> {
         let path = state.join(FILE);
         let Ok(file) = fs::metadata(&path) else { return Ok(None) };
         let connection = Connection::open_with_flags(
             &path,
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.busy_timeout(patience)?;
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
             format @ ..FORMAT => Err(Error::Refused(format!(
                 "{} is not a store of outgate's (format {format}). Move it away",

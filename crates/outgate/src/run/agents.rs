@@ -30,7 +30,7 @@ pub fn notes(flags: &Flags, policy: &Policy) -> Vec<String> {
         notes.push(format!("{agent} has no network here. To let it reach its model, add --preset {agent}"));
     }
     let is_given = flags.inspection.secrets.iter().any(|secret| secret.name() == key)
-        || flags.env.iter().any(|variable| variable.to_string_lossy().split('=').next() == Some(key));
+        || flags.variables().any(|(name, _)| name == key);
     if env::var_os(key).is_some_and(|value| !value.is_empty()) && !is_given {
         notes.push(format!("${key} stays outside. To let {agent} use it unseen, add --secret {key}@{host}"));
     }

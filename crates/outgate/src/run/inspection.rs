@@ -2,9 +2,10 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use outgate_advisor::{Scope, Store};
+use outgate_advisor::{Proposal, Scope, Store};
 use outgate_policy::{Destination, Policy};
 use outgate_proxy::Inspector;
 use outgate_sandbox::{View, steps_to};
@@ -115,11 +116,10 @@ fn warn_if_unread(spec: &Spec, policy: &Policy) {
     }
 }
 
-/// Approvals join the policy only once the sandbox has started. The advisor reports a store that cannot be read.
+/// Approvals join the policy only once the sandbox has started. A store that cannot be read at once may hold any.
 fn approvals_inspect(state: &Path, scope: &Scope) -> bool {
-    let proposals = Store::open(state).ok().flatten().and_then(|store| store.in_scope(scope).ok());
-    proposals
-        .iter()
-        .flatten()
-        .any(|proposal| proposal.reach.is_some() && !proposal.wish.restrictions.is_empty())
+    let store = Store::open_within(state, Duration::ZERO);
+    let proposals = store.and_then(|store| store.map_or(Ok(Vec::new()), |store| store.in_scope(scope)));
+    let inspects = |proposal: &Proposal| proposal.reach.is_some() && !proposal.wish.restrictions.is_empty();
+    proposals.map_or(true, |proposals| proposals.iter().any(inspects))
 }

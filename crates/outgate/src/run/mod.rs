@@ -13,7 +13,8 @@ pub mod report;
 mod serve;
 
 use std::cell::OnceCell;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,10 +23,11 @@ use anyhow::{Context, Result};
 use outgate_advisor::Scope;
 use outgate_audit::Audit;
 use outgate_policy::Policy;
-use outgate_proxy::Gate;
+use outgate_proxy::{BLOCKING_THREADS, Gate};
 use outgate_sandbox::{Namespaces, Outcome, Running};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::termios::{LocalModes, tcgetattr};
+use tokio::runtime::{Builder, Runtime};
 
 use self::advise::Advisor;
 use self::plan::Plan;
@@ -91,6 +93,16 @@ pub struct Flags {
     pub command: Vec<OsString>,
 }
 
+impl Flags {
+    /// The name in each `--env`, and its value if it has one.
+    fn variables(&self) -> impl Iterator<Item = (&OsStr, Option<&OsStr>)> {
+        self.env.iter().map(|variable| {
+            let mut parts = variable.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            (parts.next().unwrap_or_default(), parts.next())
+        })
+    }
+}
+
 pub fn run(flags: &Flags) -> Result<u8> {
     // A fault in the flags or the policy is reported first.
     let namespaces = Namespaces::create();
@@ -133,8 +145,7 @@ pub fn run(flags: &Flags) -> Result<u8> {
     let live = Arc::new(LivePolicy::new(gate.clone(), sources, view.writable_trees()));
     let advisor = OnceCell::new();
 
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
+    let runtime = runtime()?;
     let (job, git, trace, outcome) = runtime.block_on(async {
         let Running { mut job, capture, sockets, dns_udp, dns_tcp, git } = started.attach()?;
         let trace = capture.trace.clone();
@@ -161,10 +172,10 @@ pub fn run(flags: &Flags) -> Result<u8> {
             server.start(first, capture, dns_udp, dns_tcp).await?
         };
         let outcome = tokio::select! {
-        biased;
-                   Err(error) = serving => Err(error),
-                   outcome = job.wait() => outcome,
-               };
+            biased;
+            Err(error) = serving => Err(error),
+            outcome = job.wait() => outcome,
+        };
         if outcome.is_ok()
             && job.unless_signalled(gate.relay.flush()).await.is_none_or(|flushed| flushed.is_err())
         {
@@ -197,6 +208,10 @@ pub fn run(flags: &Flags) -> Result<u8> {
     }
 }
 
+pub fn runtime() -> std::io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build()
+}
+
 /// Each tunnel takes two descriptors. A command that has started keeps the limit that it had.
 pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
@@ -206,10 +221,7 @@ pub fn raise_descriptor_limit() {
 /// The input for `deny_flags`. The paths include the policy's.
 fn describe(flags: &Flags, policy: &Policy) -> serde_json::Value {
     let (files, workdir) = (policy.filesystem(), crate::state::project().ok());
-    let names = flags
-        .env
-        .iter()
-        .map(|variable| variable.to_string_lossy().split('=').next().unwrap_or_default().to_owned());
+    let names = flags.variables().map(|(name, _)| name.to_string_lossy());
     let more = serde_json::json!({
         "secret": company::secrets(&flags.inspection.secrets),
         "ca": company::paths(&flags.inspection.authorities),

@@ -4,11 +4,10 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf, absolute};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use outgate_policy::Policy;
 use outgate_sandbox::{Access, Account, Environment, Grant, Kernel, Sandbox, View, ViewRequest};
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -54,8 +53,8 @@ impl Plan {
 
         let prepared = flags.inspection.prepare(policy, &state, &view)?;
         let mut chosen = Vec::from_iter(agent.map(|socket| ("SSH_AUTH_SOCK".into(), socket.into())));
-        for variable in &flags.env {
-            chosen.extend(passed(variable)?);
+        for (name, value) in flags.variables() {
+            chosen.extend(passed(name, value)?);
         }
         // Last, so that no `--env` passes a secret's value.
         chosen.extend(prepared.secrets.placeholders().map(|(name, text)| (name.into(), text.into())));
@@ -107,12 +106,9 @@ fn ssh_agent() -> Result<PathBuf> {
 }
 
 /// What one `--env` sets.
-fn passed(variable: &OsStr) -> Result<Option<(OsString, OsString)>> {
-    let mut parts = variable.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-    let Some(name) = parts.next().filter(|name| !name.is_empty()) else {
-        bail!("--env needs a variable's name, as in --env NAME or --env NAME=VALUE");
-    };
-    let value = parts.next().map(OsStr::to_owned).or_else(|| env::var_os(name));
+fn passed(name: &OsStr, value: Option<&OsStr>) -> Result<Option<(OsString, OsString)>> {
+    ensure!(!name.is_empty(), "--env needs a variable's name, as in --env NAME or --env NAME=VALUE");
+    let value = value.map(OsStr::to_owned).or_else(|| env::var_os(name));
     if value.is_none() {
         say(format_args!("--env {} has no effect, since that variable is not set", name.display()));
     }

@@ -121,8 +121,7 @@ pub fn serve(flags: &Flags) -> Result<u8> {
         );
     }
     let server = Arc::new(Server::new(clients, &shared, listen::limit(flags.max_connections)));
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
+    let runtime = crate::run::runtime()?;
     let drain = [flags.drain_delay, flags.drain_timeout].map(|seconds| Duration::from_secs(seconds.into()));
     runtime.block_on(server.run(listener, admin, drain))?;
     runtime.shutdown_background();

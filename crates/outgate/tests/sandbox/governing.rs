@@ -71,15 +71,18 @@ fn the_state_directory_stays_hidden_when_all_of_home_is_writable() {
 
 #[test]
 fn a_policy_that_the_host_replaces_is_sealed_again_and_reported() {
-    let bed = Bed::new();
-    bed.write(POLICY, EMPTY);
-    let script = "echo ready; read go; while test -w policy.yaml; do sleep 0.01; done; ! echo >> policy.yaml";
-    let mut run = bed.sandbox(&[], &["sh", "-c", script]).start();
-    run.read_line();
-    bed.script_outside("echo 'version: 1 # new' > draft; mv draft policy.yaml");
-    run.send_line("");
-    run.finish().success().stderr_has("policy.yaml changed during the run");
-    assert_eq!(bed.read(POLICY), "version: 1 # new\n");
+    for replace in ["mv draft policy.yaml", "rm policy.yaml; sleep 0.1; cp draft policy.yaml"] {
+        let bed = Bed::new();
+        bed.write(POLICY, EMPTY);
+        let script =
+            "echo ready; read go; while test -w policy.yaml; do sleep 0.01; done; ! echo >> policy.yaml";
+        let mut run = bed.sandbox(&[], &["sh", "-c", script]).start();
+        run.read_line();
+        bed.script_outside(&format!("echo 'version: 1 # new' > draft; {replace}"));
+        run.send_line("");
+        run.finish().success().stderr_has("policy.yaml changed during the run");
+        assert_eq!(bed.read(POLICY), "version: 1 # new\n");
+    }
 }
 
 #[test]

@@ -224,6 +224,7 @@ async fn handshake(
     let (sender, driver) = client
         .preserve_header_case(true)
         .title_case_headers(true)
+        .max_header_size(MAX_HEAD_BYTES)
         .handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;

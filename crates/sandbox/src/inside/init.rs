@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, wait};
 
@@ -17,6 +17,8 @@ use crate::sys::signal;
 
 /// The target of `kill` that means everything else in this PID namespace.
 const EVERYONE: libc::pid_t = -1;
+/// How often to look for a protected file that the host has removed, as `git checkout` does before it writes.
+const LOOK_AGAIN: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 pub struct Init<'a> {
     pub control: &'a Channel,
@@ -37,6 +39,7 @@ impl Init<'_> {
         rustix::stdio::dup2_stderr(&null)?;
         let mut listener =
             self.has_terminal.then(|| Listener::start(self.command, self.control)).transpose()?;
+        let mut is_one_missing = false;
         loop {
             let mut events = [
                 PollFd::new(&self.signals, PollFlags::IN),
@@ -44,10 +47,10 @@ impl Init<'_> {
                 PollFd::new(self.sockets, PollFlags::IN),
                 PollFd::new(&self.root.changes, PollFlags::PRI),
             ];
-            retry_on_intr(|| poll(&mut events, None))?;
+            retry_on_intr(|| poll(&mut events, is_one_missing.then_some(&LOOK_AGAIN)))?;
             let [child, control, sockets, mounts] = events.map(|event| !event.revents().is_empty());
-            if mounts {
-                self.root.restore()?;
+            if mounts || is_one_missing {
+                is_one_missing = self.root.restore()?;
             }
             if child && self.reap(&mut listener)? {
                 return Ok(());

@@ -66,12 +66,7 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
         .during(Step::Supervise)?;
     sys::process::wipe_environment();
     sys::process::wipe_arguments().during(Step::Supervise)?;
-    if namespaces != 0 {
-        sys::process::unshare(namespaces).or_else(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => Err(error).during(Step::Privileges),
-            _ => Err(error).during(Step::Namespaces),
-        })?;
-    }
+    unshare(namespaces & !libc::CLONE_NEWNS)?;
     network::prepare()?;
     // No later `exec` gains a capability. Init keeps those that it has, for now.
     sys::process::empty_bounding_set().during(Step::Privileges)?;
@@ -79,6 +74,8 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
 
     // The supervisor sends this once it has mapped the ids, and knows that it will be able to inspect us.
     let (sandbox, placement): (Sandbox, Placement) = orders::receive(orders).during(Step::Supervise)?;
+    // Planning may have set off an automounter.
+    unshare(namespaces & libc::CLONE_NEWNS)?;
     let signal_mask = Signals::for_command(placement != Placement::NoTerminal).block();
     let trees = receive_descriptors(control).during(Step::Supervise)?;
     if sandbox.account.is_root {
@@ -119,6 +116,13 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
         command,
         has_terminal: placement != Placement::NoTerminal,
     })
+}
+
+fn unshare(namespaces: libc::c_int) -> Result<(), Error> {
+    match (namespaces != 0).then(|| sys::process::unshare(namespaces)).unwrap_or(Ok(())) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error).during(Step::Privileges),
+        result => result.during(Step::Namespaces),
+    }
 }
 
 /// Puts the pipes for the command's output in place, and returns the trees to mount.

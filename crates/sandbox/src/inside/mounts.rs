@@ -11,8 +11,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, StatxAttributes, StatxFlags, chmodat, fstat, mkdirat, mknodat,
-    openat, readlinkat, renameat, statx, symlinkat, unlinkat,
+    AtFlags, CWD, FileType, Mode, OFlags, StatxAttributes, StatxFlags, fstat, mkdirat, mknodat, openat,
+    readlinkat, renameat, statx, symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 use rustix::mount::{
@@ -27,9 +27,8 @@ use crate::launch::Sandbox;
 use crate::sys;
 use crate::view::{Entry, View};
 
-/// Holds the scratch directories, the files that replace the host's, and the mounts that pin directories.
+/// Holds the files that replace the host's, and the mounts that pin directories.
 const OWN: &str = "/.outgate";
-const MAX_RESTORES: usize = 100;
 
 /// The sandbox's root directory.
 pub struct Root {
@@ -54,27 +53,35 @@ impl Root {
     fn create() -> io::Result<Root> {
         let changes = File::open("/proc/self/mountinfo")?;
         // On top of the old root it hides nothing, since lookups still start below it.
-        let directory = filesystem("tmpfs", &[("mode", "755")], MountAttrFlags::MOUNT_ATTR_NODEV)?;
+        let directory = tmpfs("755")?;
         move_mount(&directory, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         mkdirat(&directory, relative(Path::new(OWN)), Mode::RWXU)?;
         Ok(Root { directory, covers: BTreeMap::new(), changes })
     }
 
-    /// When the host replaces a file, the kernel drops the mounts on it. This puts them back, and
-    /// fails rather than leave a file of the host's writable.
-    pub fn restore(&self) -> io::Result<()> {
-        let is_bare = |at: &Path| {
-            let found = statx(&self.directory, relative(at), AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
-            found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
-        };
+    /// When the host replaces a file, the kernel drops the mounts on it. This puts them back, and fails
+    /// rather than leave a file of the host's writable.
+    ///
+    /// Returns whether one is missing for now. Nothing will signal its return.
+    pub fn restore(&self) -> io::Result<bool> {
+        let mut is_one_missing = false;
         for (at, source) in &self.covers {
-            // The host may replace it again meanwhile, and nothing would say so.
-            let tries = (0..MAX_RESTORES).take_while(|_| is_bare(at)).map(|_| self.cover(source, at));
-            if let Some(Err(error)) = tries.last().filter(|_| source == at && is_bare(at)) {
-                return Err(io::Error::other(format!("could not keep {} read-only: {error}", at.display())));
+            let found = statx(&self.directory, relative(at), AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+            match found.map(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)) {
+                Ok(true) => {}
+                Ok(false) => match self.cover(source, at) {
+                    Err(error) if error.kind() != io::ErrorKind::NotFound && source == at => {
+                        return Err(io::Error::other(format!(
+                            "could not keep {} read-only: {error}",
+                            at.display()
+                        )));
+                    }
+                    result => is_one_missing |= result.is_err(),
+                },
+                Err(_) => is_one_missing = true,
             }
         }
-        Ok(())
+        Ok(is_one_missing)
     }
 
     /// Mounts a read-only copy of one path of the view on another, or on itself.
@@ -159,8 +166,8 @@ impl<'a> Builder<'a> {
                 (filesystem("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOEXEC)?, true)
             }
             Entry::Bind(bind) => (trees.take(bind)?, bind.directory),
-            Entry::Scratch => (self.new_directory(0o1777)?, true),
-            Entry::Hidden => (read_only(self.new_directory(0o755)?)?, true),
+            Entry::Scratch => (tmpfs("1777")?, true),
+            Entry::Hidden => (self.empty()?, true),
         };
         mount_on(&tree, &self.ensure(at, directory)?)
     }
@@ -170,15 +177,14 @@ impl<'a> Builder<'a> {
     fn pin(&mut self, directory: &Path) -> io::Result<()> {
         let (copy, at) = (self.root.copy(directory)?, Path::new(OWN).join(self.new_name()));
         mount_on(&copy, &self.ensure(&at, true)?)?;
-        mount_on(&read_only(self.new_directory(0o755)?)?, &copy)
+        mount_on(&self.empty()?, &copy)
     }
 
-    /// A mount of a new directory in the root's file system, which costs less than one of its own.
-    fn new_directory(&mut self, mode: u32) -> io::Result<OwnedFd> {
+    /// A read-only mount of a new directory in the root's file system, which costs less than one of its own.
+    fn empty(&mut self) -> io::Result<OwnedFd> {
         let name = self.new_name();
-        mkdirat(&self.own, &name, Mode::empty())?;
-        chmodat(&self.own, &name, Mode::from(mode), AtFlags::empty())?;
-        self.root.copy(&Path::new(OWN).join(name))
+        mkdirat(&self.own, &name, Mode::from(0o755))?;
+        read_only(self.root.copy(&Path::new(OWN).join(name))?)
     }
 
     fn new_name(&mut self) -> String {
@@ -240,4 +246,8 @@ fn set_aside(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
 
 fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
+}
+
+fn tmpfs(mode: &str) -> io::Result<OwnedFd> {
+    filesystem("tmpfs", &[("mode", mode)], MountAttrFlags::MOUNT_ATTR_NODEV)
 }
