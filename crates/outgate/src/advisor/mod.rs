@@ -23,6 +23,7 @@ use crate::runs::{self, Request, Run};
 use crate::state;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the proposals of every project, oldest first
     #[command(after_help = "Example:\n  outgate advisor list --json")]

@@ -67,7 +67,7 @@ impl Proxies {
         self.all().map(|proxy| &proxy.at)
     }
 
-    fn all(&self) -> impl Iterator<Item = &Proxy> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Proxy> {
         self.https.iter().chain(&self.http)
     }
 

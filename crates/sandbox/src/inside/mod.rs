@@ -119,7 +119,10 @@ fn confine(links: &Links, namespaces: libc::c_int) -> Result<Init<'_>, Error> {
 }
 
 fn unshare(namespaces: libc::c_int) -> Result<(), Error> {
-    match (namespaces != 0).then(|| sys::process::unshare(namespaces)).unwrap_or(Ok(())) {
+    if namespaces == 0 {
+        return Ok(());
+    }
+    match sys::process::unshare(namespaces) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error).during(Step::Privileges),
         result => result.during(Step::Namespaces),
     }

@@ -10,17 +10,17 @@ use super::rig::{self, Peer, Rig};
 /// Long enough for all that a peer does once, soon after its start.
 const SETTLE: Duration = Duration::from_millis(500);
 
-/// A fresh peer's resident memory in KiB, before and after the client opens `tunnels` and leaves them idle.
-pub fn resident_kib(rig: &Rig, peer: Peer, tunnels: u32) -> (f64, f64) {
+/// One `field` of `/proc/PID/status` for a fresh peer, in KiB, before and after the client opens `tunnels` and leaves them idle.
+pub fn resident_kib(rig: &Rig, peer: Peer, field: &str, tunnels: u32) -> (f64, f64) {
     let tinyproxy = (peer == Peer::Tinyproxy).then(|| rig.restart_tinyproxy());
     let mut client = rig.client(peer, &["hold", rig::NAME, &tunnels.to_string()]).start();
     let root = tinyproxy.unwrap_or(client.id());
     client.read_line();
     std::thread::sleep(SETTLE);
-    let before = tree_kib(&processes(), root);
+    let before = tree_kib(&processes(field), root);
     client.send_line("");
     client.read_line();
-    let after = tree_kib(&processes(), root);
+    let after = tree_kib(&processes(field), root);
     client.finish().success();
     (before, after)
 }
@@ -32,7 +32,7 @@ struct Process {
     resident_kib: f64,
 }
 
-fn processes() -> Vec<Process> {
+fn processes(memory: &str) -> Vec<Process> {
     let read = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let status = fs::read_to_string(entry.path().join("status")).ok()?;
@@ -41,7 +41,7 @@ fn processes() -> Vec<Process> {
             pid,
             parent: field("PPid:")?.parse().ok()?,
             name: field("Name:")?.into(),
-            resident_kib: field("VmRSS:")?.parse().ok()?,
+            resident_kib: field(memory)?.parse().ok()?,
         })
     };
     fs::read_dir("/proc").expect("/proc is mounted").flatten().filter_map(read).collect()

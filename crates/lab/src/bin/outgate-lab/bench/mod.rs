@@ -154,16 +154,33 @@ impl Bench {
     }
 
     fn memory(&self) -> Vec<Row> {
-        let idle = self.interleave(&[Peer::Bubblewrap, Peer::Tinyproxy, Peer::Outgate], |peer| {
-            vec![memory::resident_kib(&self.rig, peer, 0).0 / 1024.0]
-        });
+        let idle = |field| {
+            self.interleave(&[Peer::Bubblewrap, Peer::Tinyproxy, Peer::Outgate], |peer| {
+                vec![memory::resident_kib(&self.rig, peer, field, 0).0 / 1024.0]
+            })
+        };
         let each = self.interleave(&[Peer::Tinyproxy, Peer::Outgate], |peer| {
-            let (before, after) = memory::resident_kib(&self.rig, peer, IDLE_TUNNELS);
+            let (before, after) = memory::resident_kib(&self.rig, peer, "VmRSS:", IDLE_TUNNELS);
             vec![(after - before) / f64::from(IDLE_TUNNELS)]
         });
         let label = format!("Resident memory for each of {IDLE_TUNNELS} idle tunnels");
         vec![
-            Row::new("Resident memory, idle", "MiB", &idle, 0.5, Peer::Outgate, Target::AtMost(9.5)),
+            Row::new(
+                "Resident memory, idle",
+                "MiB",
+                &idle("VmRSS:"),
+                0.5,
+                Peer::Outgate,
+                Target::AtMost(9.5),
+            ),
+            Row::new(
+                "Of that, not the pages of files",
+                "MiB",
+                &idle("RssAnon:"),
+                0.5,
+                Peer::Outgate,
+                Target::None,
+            ),
             Row::new(&label, "KiB", &each, 0.5, Peer::Outgate, Target::AtMost(4.0)),
         ]
     }

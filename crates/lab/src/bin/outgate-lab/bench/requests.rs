@@ -10,7 +10,8 @@ pub const LOADS: [(&str, &str); 3] = [
     ("16 HTTP/2 clients", "--clients=16"),
     ("16 HTTP/2 streams of one client", "--max-concurrent-streams=16"),
 ];
-const REQUESTS: u32 = 32_000;
+/// Enough for the handshakes not to count.
+const REQUESTS: u32 = 96_000;
 
 /// Panics unless every request succeeds.
 pub fn per_second(rig: &Rig, peer: Peer, flags: &str) -> f64 {
