@@ -12,7 +12,6 @@ mod publish;
 pub mod report;
 mod serve;
 
-use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -143,7 +142,13 @@ pub fn run(flags: &Flags) -> Result<u8> {
     }
     let gate = Arc::new(Gate::new(policy, audit.into(), inspector, egress));
     let live = Arc::new(LivePolicy::new(gate.clone(), sources, view.writable_trees()));
-    let advisor = OnceCell::new();
+    let start_advisor = {
+        let (gate, live, state) = (gate.clone(), live.clone(), plan.state.clone());
+        let (ask, learns) = (flags.ask.map(Duration::from_secs), flags.learn.is_some());
+        move || Advisor::start(&gate, &live, &state, scope, ask, learns)
+    };
+    // A draft is written even if nothing connects.
+    let mut advisor = flags.learn.as_ref().map(|_| start_advisor.clone()()).transpose()?;
 
     let runtime = runtime()?;
     let (job, git, trace, outcome) = runtime.block_on(async {
@@ -153,9 +158,6 @@ pub fn run(flags: &Flags) -> Result<u8> {
         tokio::spawn(live.clone().watch());
         let serving = async {
             let first = tokio::select! {
-                biased;
-                // A draft is written even if nothing connects.
-                () = async {}, if flags.learn.is_some() => None,
                 first = capture.next() => match first? {
                     None => return Ok(()),
                     first => first,
@@ -163,18 +165,19 @@ pub fn run(flags: &Flags) -> Result<u8> {
                 _ = dns_udp.readable() => None,
                 () = tokio::time::sleep(UNHURRIED) => None,
             };
-            let (ask, learns) = (flags.ask.map(Duration::from_secs), flags.learn.is_some());
-            let started = Advisor::start(&gate, &live, &plan.state, scope, ask, learns)?;
-            let advisor = advisor.get_or_init(|| started);
+            // Another process may hold the store's lock, and signals must pass meanwhile.
+            let advisor = match &mut advisor {
+                Some(advisor) => advisor,
+                none => none.insert(tokio::task::spawn_blocking(start_advisor).await??),
+            };
             let control = registration.control.take();
             control.map(|listener| tokio::spawn(control::serve(listener, live.clone(), advisor.clone())));
             let server = Server::new(&gate, advisor, &flags.policy.host_ports);
             server.start(first, capture, dns_udp, dns_tcp).await?
         };
         let outcome = tokio::select! {
-            biased;
-            Err(error) = serving => Err(error),
             outcome = job.wait() => outcome,
+            Err(error) = serving => Err(error),
         };
         if outcome.is_ok()
             && job.unless_signalled(gate.relay.flush()).await.is_none_or(|flushed| flushed.is_err())
@@ -186,7 +189,7 @@ pub fn run(flags: &Flags) -> Result<u8> {
     // A lookup that is still waiting for its resolver is not waited for.
     runtime.shutdown_background();
 
-    let advisor = advisor.get();
+    let advisor = advisor.as_ref();
     advisor.inspect(|advisor| advisor.session.finish());
     report::decisions(&gate.audit, advisor.map_or(0, |advisor| advisor.waiting()));
     report::changes(&live, &git);

@@ -100,6 +100,23 @@ fn a_damaged_write_ahead_log_undoes_no_revocation() {
 }
 
 #[test]
+fn a_locked_store_holds_up_no_signal() {
+    let bed = bed();
+    bed.curl("public.example.com");
+    let lock = "import os, sqlite3
+store = sqlite3.connect(os.environ['XDG_STATE_HOME'] + '/outgate/advisor.db')
+store.executescript('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE')
+input('locked\\n')";
+    let mut holder = bed.command(PYTHON).args(["-c", lock]).start();
+    holder.read_line();
+    let mut run = bed.sandbox(&[], &["sh", "-c", "sleep 0.2; echo ready; sleep 600"]).start();
+    run.read_line();
+    run.signal(Signal::TERM);
+    // Had outgate waited for the lock, it would have given up and said so.
+    assert_eq!(run.wait().exits(143).stderr, "");
+}
+
+#[test]
 fn a_store_that_was_removed_without_its_log_stays_removed() {
     let bed = bed();
     bed.curl("public.example.com");

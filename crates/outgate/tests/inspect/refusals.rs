@@ -61,6 +61,26 @@ fn a_client_in_the_middle_of_an_upload_reads_the_refusal() {
 }
 
 #[test]
+fn a_head_over_128_kib_passes_in_neither_direction() {
+    use std::io::{Read, Write};
+    let head = |start: &str, length: usize| format!("{start}\r\nA: {}\r\n\r\n", "b".repeat(length));
+    let get = format!("GET / HTTP/1.1\r\nHost: {HOST}\r\nConnection: close");
+    for (sent, answered, status) in [(130_000, 130_000, "204"), (132_000, 1, "431"), (1, 132_000, "502")] {
+        let bed = bed(EVERYTHING);
+        bed.tcp("10.0.1.42:80", move |mut stream| {
+            let mut request = Vec::new();
+            while !request.ends_with(b"\r\n\r\n") {
+                let mut byte = [0];
+                stream.read_exact(&mut byte)?;
+                request.extend(byte);
+            }
+            stream.write_all(head("HTTP/1.1 204 No Content", answered).as_bytes())
+        });
+        assert_eq!(&send_raw(&bed, "80", &[head(&get, sent)])[0][9..12], status);
+    }
+}
+
+#[test]
 fn each_request_has_a_record() {
     let bed = bed("access: read-only, deny_rules: [{path: /b}]");
     bed.https("10.0.1.42:443");

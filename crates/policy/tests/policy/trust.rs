@@ -109,7 +109,7 @@ fn each_answer_is_judged_alone_and_credited_to_the_first_grant_that_admits_it() 
 #[test]
 fn allow_declares_a_host_for_every_program() {
     let policy = loads(load_all(&["version: 1"], &[NAME, "*.cdn.example:8443", "[fd00::5]:22"]));
-    let changed = [Executable { path: "/work/a.out".into(), integrity: Integrity::Changed }];
+    let changed = [Executable { path: "/project/a.out".into(), integrity: Integrity::Changed }];
     let vetted = policy.permit(&to(NAME), Some(&changed)).unwrap().vet(&[ip("10.0.1.42")], &[]).unwrap();
     let grant = vetted.targets()[0].grant();
     assert_eq!((grant.rule(), grant.source(), grant.binaries()), ("--allow", "--allow", vec!["/**".into()]));
